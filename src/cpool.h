@@ -1,0 +1,2 @@
+#include "cpool_policy.h"
+#include "api.h"
