@@ -261,6 +261,506 @@ static inline bool cpool_policy_adjust(cpool_policy *policy, int64_t server_idle
 }
 
 #endif
+#ifndef CPOOL__POLICY_TEXT_H
+#define CPOOL__POLICY_TEXT_H
+#ifndef CPOOL__POLICY_NAMES_H
+#define CPOOL__POLICY_NAMES_H
+#ifndef CPOOL__QUANTITY_H
+#define CPOOL__QUANTITY_H
+
+/* ---- Numbers and durations as text -----------------------------------------------------------
+ * Nothing here uses <ctype.h> or a radix character, so the locale changes no result. */
+
+#include <stdlib.h>
+
+#define CPOOL__SPACES " \t\r\n"
+#define CPOOL__DIGITS "0123456789"
+#define CPOOL__SHARE_PLACES 30
+
+static inline char cpool__lower(char letter) {
+    return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+}
+
+static inline const char *cpool__skip_spaces(const char *text) {
+    return text + strspn(text, CPOOL__SPACES);
+}
+
+/* Passes `word` and the spaces after it, if that whole word comes next in any case. */
+static inline bool cpool__take_word(const char **text, const char *word) {
+    const char *next = *text;
+    for (; *word; word++, next++)
+        if (cpool__lower(*next) != *word)
+            return false;
+    if (cpool__lower(*next) >= 'a' && cpool__lower(*next) <= 'z')
+        return false;
+    *text = cpool__skip_spaces(next);
+    return true;
+}
+
+/* An unsigned decimal number. */
+typedef struct cpool__number {
+    int64_t whole;
+    bool too_large;
+    const char *fraction; /* the digits after the point; NULL without one */
+    size_t places;        /* how many, leaving out trailing zeroes */
+} cpool__number;
+
+/* Passes a number and the spaces after it, if one comes next. */
+static inline bool cpool__take_number(const char **text, cpool__number *number) {
+    const char *start = *text + (**text == '+'), *next = start;
+    memset(number, 0, sizeof *number);
+    for (; *next >= '0' && *next <= '9'; next++)
+        if (__builtin_mul_overflow(number->whole, 10, &number->whole) ||
+            __builtin_add_overflow(number->whole, *next - '0', &number->whole))
+            number->too_large = true;
+    if (*next == '.' && strspn(next + 1, CPOOL__DIGITS)) {
+        number->fraction = next + 1;
+        number->places = strspn(number->fraction, CPOOL__DIGITS);
+        next = number->fraction + number->places;
+        while (number->places && number->fraction[number->places - 1] == '0')
+            number->places--;
+    }
+    *text = cpool__skip_spaces(next);
+    return next != start;
+}
+
+/* Passes a unit of time, and returns its nanoseconds, or 0 if none comes next. */
+static inline int64_t cpool__take_unit(const char **text) {
+    static const struct {
+        int64_t ns;
+        const char *words[6];
+    } units[] = {{1000, {"us", "\xc2\xb5s", "\xce\xbcs", "microsecond", "microseconds"}},
+                 {1000000, {"ms", "msec", "millis", "millisecond", "milliseconds"}},
+                 {1000000000, {"s", "sec", "secs", "second", "seconds"}},
+                 {60000000000, {"m", "min", "mins", "minute", "minutes"}},
+                 {3600000000000, {"h", "hr", "hrs", "hour", "hours"}},
+                 {86400000000000, {"d", "day", "days"}}};
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        for (const char *const *word = units[i].words; *word; word++)
+            if (cpool__take_word(text, *word))
+                return units[i].ns;
+    return 0;
+}
+
+/* Each cpool__read function returns NULL, or what is wrong with `text`. */
+
+static inline const char *cpool__read_count(const char *text, int64_t *count) {
+    cpool__number number;
+    if (!cpool__take_number(&text, &number) || number.fraction || *text)
+        return "it must be a whole number, in digits alone";
+    *count = number.whole;
+    return number.too_large ? "that is too large" : NULL;
+}
+
+static inline const char *cpool__read_share(const char *text, double *share) {
+    const char *wrong = "it must be from 0 to below 1, such as 0.1 or 10%";
+    cpool__number number;
+    if (!cpool__take_number(&text, &number) || number.too_large)
+        return wrong;
+    bool percent = cpool__take_word(&text, "%");
+    int places = number.places < CPOOL__SHARE_PLACES ? (int)number.places : CPOOL__SHARE_PLACES;
+    char pointless[CPOOL__SHARE_PLACES + 40];
+    snprintf(pointless, sizeof pointless, "%lld%.*se-%d", (long long)number.whole, places,
+             number.fraction ? number.fraction : "", places + (percent ? 2 : 0));
+    *share = strtod(pointless, NULL);
+    return *text || *share >= 1 ? wrong : NULL;
+}
+
+/* Adds number * unit to the duration `*ms` + `*ns`, exactly. */
+static inline const char *cpool__add_duration(const cpool__number *number, int64_t unit_ns,
+                                              int64_t *ms, int64_t *ns) {
+    int64_t place_ns = unit_ns, whole_ms = number->whole / 1000;
+    for (size_t i = 0; i < number->places; i++) {
+        if (place_ns % 10)
+            return "that has too many decimal places";
+        place_ns /= 10;
+        *ns += (number->fraction[i] - '0') * place_ns;
+    }
+    if (unit_ns == 1000)
+        *ns += number->whole % 1000 * 1000;
+    if (number->too_large ||
+        (unit_ns > 1000 && __builtin_mul_overflow(number->whole, unit_ns / 1000000, &whole_ms)) ||
+        __builtin_add_overflow(*ms, whole_ms, ms) || __builtin_add_overflow(*ms, *ns / 1000000, ms))
+        return "that is too long; for no limit, write forever";
+    *ns %= 1000000;
+    return NULL;
+}
+
+/* The duration is `*ms` and a further `*ns`, which is below a millisecond. */
+static inline const char *cpool__read_duration(const char *text, int64_t *ms, int64_t *ns) {
+    const char *wrong = "it must be a duration such as 500ms, 3s, 30m, 2h or forever";
+    *ms = *ns = 0;
+    if (cpool__take_word(&text, "forever")) {
+        *ms = CPOOL_FOREVER;
+        return *text ? wrong : NULL;
+    }
+    /* Units must fall, as in 1m30s. */
+    int64_t last_unit = INT64_MAX;
+    do {
+        cpool__number number;
+        if (!cpool__take_number(&text, &number))
+            return wrong;
+        if (*text == ',')
+            return "a comma is ambiguous; write digits alone, or a point and a unit as in 1.5s";
+        bool bare = !*text && last_unit == INT64_MAX;
+        if (bare && number.fraction)
+            return "a fraction without a unit is ambiguous; add one, as in 1.5s";
+        int64_t unit = bare ? 1000000 : cpool__take_unit(&text);
+        if (!unit || unit >= last_unit)
+            return wrong;
+        last_unit = unit;
+        const char *problem = cpool__add_duration(&number, unit, ms, ns);
+        if (problem)
+            return problem;
+    } while (*text);
+    return NULL;
+}
+
+static inline cpool_status cpool__refuse_value(const char *name, const char *text,
+                                               const char *problem, cpool_error *error) {
+    return cpool_fail(error, CPOOL_INVALID, "%s is \"%.64s\"; %s", name, text,
+                      *text == '-' ? "it must not be negative" : problem);
+}
+
+/* Reads a duration as the policy's fields do, but down to microseconds. `name` is for the message.
+ * "forever", and anything beyond 292 years, gives CPOOL_FOREVER. */
+static inline cpool_status cpool_duration_parse(const char *name, const char *text, int64_t *ns,
+                                                cpool_error *error) {
+    if (!name || !text || !ns)
+        return cpool_fail(error, CPOOL_INVALID, "name, text or ns is NULL");
+    int64_t ms, rest;
+    const char *problem = cpool__read_duration(cpool__skip_spaces(text), &ms, &rest);
+    if (problem)
+        return cpool__refuse_value(name, text, problem, error);
+    *ns = ms < CPOOL_FOREVER / 1000000 ? ms * 1000000 + rest : CPOOL_FOREVER;
+    return CPOOL_OK;
+}
+
+#endif
+
+/* ---- The names of settings -------------------------------------------------------------------
+ * Case, separators and a duration's "_ms" do not matter, and a name may start with "cpool",
+ * "hikari" or "spring.datasource.hikari". So maximum_pool_size, maximumPoolSize, MAXIMUM_POOL_SIZE
+ * and spring.datasource.hikari.maximum-pool-size are one setting. */
+
+/* A name without what does not matter. One too long for it is cut short, and matches nothing. */
+typedef struct cpool__key {
+    char text[96];
+} cpool__key;
+
+static inline void cpool__key_cut(cpool__key *key, const char *start, size_t keep) {
+    size_t length = strlen(start);
+    if (!strncmp(key->text, start, length))
+        memmove(key->text + keep, key->text + length, strlen(key->text + length) + 1);
+}
+
+static inline cpool__key cpool__key_of(const char *name, size_t name_length) {
+    cpool__key key = {{0}};
+    size_t length = 0;
+    for (size_t i = 0; i < name_length && length + 1 < sizeof key.text; i++)
+        if (!strchr("_-." CPOOL__SPACES, name[i]))
+            key.text[length++] = cpool__lower(name[i]);
+    cpool__key_cut(&key, "springdatasourcehikari", 0);
+    cpool__key_cut(&key, "comzaxxerhikari", 0);
+    cpool__key_cut(&key, "hikari", 0);
+    cpool__key_cut(&key, "cpool", 0);
+    return key;
+}
+
+/* Levenshtein's distance. */
+static inline size_t cpool__key_edits(const cpool__key *from, const cpool__key *to) {
+    size_t row[sizeof to->text], length = strlen(to->text);
+    for (size_t j = 0; j < sizeof to->text; j++)
+        row[j] = j;
+    for (size_t i = 0; from->text[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replace = diagonal + (from->text[i] != to->text[j - 1]);
+            size_t insert_or_delete = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
+            diagonal = row[j];
+            row[j] = replace < insert_or_delete ? replace : insert_or_delete;
+        }
+    }
+    return row[length];
+}
+
+/* Edits from `key` to `spelling`, where "max" for "maximum" or "min" for "minimum" counts as 2. */
+static inline size_t cpool__key_distance(cpool__key key, const char *spelling) {
+    size_t length = strlen(spelling), key_length = strlen(key.text);
+    bool in_ms = length > 3 && !strcmp(spelling + length - 3, "_ms");
+    bool says_ms = key_length > 2 && !strcmp(key.text + key_length - 2, "ms");
+    cpool__key known = cpool__key_of(spelling, in_ms && !says_ms ? length - 3 : length);
+    size_t plain = cpool__key_edits(&key, &known);
+    cpool__key_cut(&key, "maximum", 3);
+    cpool__key_cut(&key, "minimum", 3);
+    cpool__key_cut(&known, "maximum", 3);
+    cpool__key_cut(&known, "minimum", 3);
+    size_t shortened = cpool__key_edits(&key, &known) + 2;
+    return plain < shortened ? plain : shortened;
+}
+
+static inline const char *cpool__key_nearest(cpool__key key, size_t *distance) {
+    static const char *const others[][2] = {{"name", "name"},
+                                            {"pool_name", "name"},
+                                            {"housekeeping_period_ms", "housekeeping_interval_ms"}};
+    const char *nearest = "";
+    *distance = SIZE_MAX;
+    const cpool_field *field = cpool_policy_fields();
+    for (size_t other = 0; other < sizeof others / sizeof *others;) {
+        size_t edits = cpool__key_distance(key, field->name ? field->name : others[other][0]);
+        const char *setting = field->name ? field++->name : others[other++][1];
+        if (edits < *distance) {
+            *distance = edits;
+            nearest = setting;
+        }
+    }
+    return nearest;
+}
+
+/* The setting whose name is nearest to `name`: a field's own name, or "name". `*distance` gets the
+ * number of edits between them, which is 0 if `name` is a spelling of that setting. */
+static inline const char *cpool_policy_nearest(const char *name, size_t *distance) {
+    return cpool__key_nearest(cpool__key_of(name, strlen(name)), distance);
+}
+
+#endif
+#ifndef CPOOL__SINK_H
+#define CPOOL__SINK_H
+
+/* Builds text as snprintf does: `length` counts all of it, whatever fits in the buffer. */
+typedef struct cpool__sink {
+    char *buffer;
+    size_t size, length;
+} cpool__sink;
+
+__attribute__((format(printf, 2, 3))) static inline void cpool__sink_add(cpool__sink *sink,
+                                                                         const char *format, ...) {
+    bool room = sink->length < sink->size;
+    va_list arguments;
+    va_start(arguments, format);
+    int added = vsnprintf(room ? sink->buffer + sink->length : NULL,
+                          room ? sink->size - sink->length : 0, format, arguments);
+    va_end(arguments);
+    if (added > 0)
+        sink->length += (size_t)added;
+}
+
+/* Adds `units` / 10^`places`, without trailing zeroes. Unlike %f it ignores the locale. */
+static inline void cpool__sink_decimal(cpool__sink *sink, uint64_t units, int places) {
+    uint64_t scale = 1;
+    for (; places && units % 10 == 0; places--)
+        units /= 10;
+    for (int i = 0; i < places; i++)
+        scale *= 10;
+    cpool__sink_add(sink, "%llu", (unsigned long long)(units / scale));
+    if (places)
+        cpool__sink_add(sink, ".%0*llu", places, (unsigned long long)(units % scale));
+}
+
+#endif
+
+/* ---- The policy as text ----------------------------------------------------------------------
+ * Counts are digits. Durations are such as 500ms, 1.5s, 30m, 1h30m or forever; a bare integer is
+ * milliseconds. The jitter is such as 0.1 or 10%. A failure leaves the policy as it was. Settings
+ * may come in any order, so rules between fields are left to cpool_policy_check. */
+
+#ifdef __cplusplus
+extern "C" char **environ;
+#else
+extern char **environ;
+#endif
+
+static inline bool cpool__is_control(char byte) {
+    return (unsigned char)byte < ' ' || byte == 0x7f;
+}
+
+static inline cpool_status cpool__set_name(cpool_policy *policy, const char *text,
+                                           cpool_error *error) {
+    size_t length = strlen(text);
+    while (length && strchr(CPOOL__SPACES, text[length - 1]))
+        length--;
+    if (length >= sizeof policy->name)
+        return cpool_fail(error, CPOOL_INVALID, "name is longer than %zu bytes",
+                          sizeof policy->name - 1);
+    for (size_t i = 0; i < length; i++)
+        if (cpool__is_control(text[i]))
+            return cpool_fail(error, CPOOL_INVALID, "name contains a control character");
+    memmove(policy->name, text, length);
+    memset(policy->name + length, 0, sizeof policy->name - length);
+    return CPOOL_OK;
+}
+
+static inline cpool_status cpool__set_field(cpool_policy *policy, const cpool_field *field,
+                                            const char *text, cpool_error *error) {
+    int64_t whole = 0, ns = 0;
+    double share = 0;
+    const char *problem = field->kind == CPOOL_FIELD_COUNT ? cpool__read_count(text, &whole)
+                          : field->kind == CPOOL_FIELD_SHARE
+                              ? cpool__read_share(text, &share)
+                              : cpool__read_duration(text, &whole, &ns);
+    if (!problem && ns)
+        problem = "it must be a whole number of milliseconds";
+    /* HikariCP's connectionTimeout of 0 means no limit. */
+    if (!problem && field->kind == CPOOL_FIELD_DURATION && whole < field->least)
+        problem = "it must be at least 1ms; for no limit, write forever";
+    if (problem)
+        return cpool__refuse_value(field->name, text, problem, error);
+    if (cpool__field_check(field, whole, share, error))
+        return CPOOL_INVALID;
+    cpool__field_store(policy, field, whole, share);
+    return CPOOL_OK;
+}
+
+static inline cpool_status cpool__set_named(cpool_policy *policy, const char *name, size_t length,
+                                            const char *text, cpool_error *error) {
+    size_t distance;
+    const char *setting = cpool__key_nearest(cpool__key_of(name, length), &distance);
+    /* The value stays out of this message: under an unknown name it may be a password. */
+    if (distance)
+        return cpool_fail(error, CPOOL_INVALID, "unknown setting \"%.*s\"; the nearest is %s",
+                          length < 128 ? (int)length : 128, name, setting);
+    text = cpool__skip_spaces(text);
+    if (!*text)
+        return cpool_fail(error, CPOOL_INVALID, "%s has no value", setting);
+    for (const cpool_field *field = cpool_policy_fields(); field->name; field++)
+        if (!strcmp(field->name, setting))
+            return cpool__set_field(policy, field, text, error);
+    return cpool__set_name(policy, text, error);
+}
+
+/* Sets one setting. An unknown name is an error that suggests the nearest. */
+static inline cpool_status cpool_policy_set(cpool_policy *policy, const char *name,
+                                            const char *value, cpool_error *error) {
+    if (!policy || !name || !value)
+        return cpool_fail(error, CPOOL_INVALID, "policy, name or value is NULL");
+    return cpool__set_named(policy, name, strlen(name), value, error);
+}
+
+/* Adds the fewest digits that read back as `share`. */
+static inline void cpool__print_share(cpool__sink *sink, double share) {
+    char local[CPOOL__SHARE_PLACES + 16], plain[CPOOL__SHARE_PLACES + 16];
+    for (int places = 1; places <= CPOOL__SHARE_PLACES; places++) {
+        snprintf(local, sizeof local, "%.*f", places, share);
+        snprintf(plain, sizeof plain, "0.%s", local + strlen(local) - (size_t)places);
+        double read = 0;
+        if (!cpool__read_share(plain, &read) && read <= share && read >= share)
+            break;
+    }
+    cpool__sink_add(sink, "%s", plain);
+}
+
+/* Writes one "setting = value" line for each setting, in a form that cpool_policy_set reads back.
+ * As with snprintf, the result is the length of the whole text. 1,024 bytes are enough. */
+static inline size_t cpool_policy_print(const cpool_policy *policy, char *buffer, size_t size) {
+    cpool__sink sink = {buffer, size, 0};
+    cpool__sink_add(&sink, "name = ");
+    for (size_t i = 0; i < sizeof policy->name && policy->name[i]; i++)
+        cpool__sink_add(&sink, "%c", cpool__is_control(policy->name[i]) ? '?' : policy->name[i]);
+    for (const cpool_field *field = cpool_policy_fields(); field->name; field++) {
+        cpool__sink_add(&sink, "\n%s = ", field->name);
+        if (field->kind != CPOOL_FIELD_SHARE) {
+            int64_t whole = cpool__field_whole(policy, field);
+            cpool__sink_add(&sink, whole == CPOOL_FOREVER ? "forever" : "%lld", (long long)whole);
+        } else if (cpool__field_check(field, 0, cpool__field_share(policy, field), NULL)) {
+            cpool__sink_add(&sink, "invalid");
+        } else {
+            cpool__print_share(&sink, cpool__field_share(policy, field));
+        }
+    }
+    cpool__sink_add(&sink, "\n");
+    return sink.length;
+}
+
+/* Applies `variable`, which reads NAME=value, if NAME starts with `prefix` as a whole word. */
+static inline cpool_status cpool__set_variable(cpool_policy *policy, const char *prefix,
+                                               const char *variable, cpool_error *error) {
+    size_t start = strlen(prefix), end = strcspn(variable, "=");
+    if (!variable[end] || start > end || strncmp(variable, prefix, start) != 0 ||
+        (prefix[start - 1] != '_' && variable[start++] != '_'))
+        return CPOOL_OK;
+    cpool_error cause;
+    if (!cpool__set_named(policy, variable + start, end - start, variable + end + 1, &cause))
+        return CPOOL_OK;
+    return cpool_fail(error, CPOOL_INVALID, "%.*s: %.380s", end < 128 ? (int)end : 128, variable,
+                      cause.message);
+}
+
+/* Sets a setting from each environment variable that starts with `prefix`: with "DB_POOL",
+ * DB_POOL_MAXIMUM_POOL_SIZE and so on. Any other variable with that prefix is an error, so that a
+ * misspelling is caught. No other thread may change the environment meanwhile. */
+static inline cpool_status cpool_policy_from_environment(cpool_policy *policy, const char *prefix,
+                                                         cpool_error *error) {
+    if (!policy || !prefix || !*prefix)
+        return cpool_fail(error, CPOOL_INVALID, "policy is NULL, or prefix is NULL or empty");
+    cpool_policy forwards = *policy, backwards = *policy;
+    size_t count = 0;
+    for (; environ && environ[count]; count++)
+        if (cpool__set_variable(&forwards, prefix, environ[count], error))
+            return CPOOL_INVALID;
+    /* The environment has no order, so a result that depends on the order is ambiguous. */
+    while (count)
+        cpool__set_variable(&backwards, prefix, environ[--count], NULL);
+    const char *twice = strncmp(forwards.name, backwards.name, sizeof policy->name) ? "name" : NULL;
+    for (const cpool_field *field = cpool_policy_fields(); field->name; field++)
+        if (memcmp((char *)&forwards + field->offset, (char *)&backwards + field->offset,
+                   field->kind == CPOOL_FIELD_COUNT ? sizeof(uint32_t) : sizeof(int64_t)) != 0)
+            twice = field->name;
+    if (twice)
+        return cpool_fail(error, CPOOL_INVALID, "two %.128s variables give %s different values",
+                          prefix, twice);
+    *policy = forwards;
+    return CPOOL_OK;
+}
+
+#endif
+#ifndef CPOOL__SIZING_H
+#define CPOOL__SIZING_H
+/* ---- Sizing ----------------------------------------------------------------------------------
+ * Pure arithmetic that never overflows. docs/sizing.md explains how the answers combine. */
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Server connections to leave free for administrators and monitoring. */
+#define CPOOL_DEFAULT_RESERVE 3
+
+/* The most connections that a server keeps usefully busy, all its clients together. Count physical
+ * cores, not hyperthreads, and no spindles if the working set is in memory. */
+static inline uint64_t cpool_size_hardware_ceiling(uint32_t cores, uint32_t spindles) {
+    return (uint64_t)cores * 2 + spindles;
+}
+
+/* Connections in use on average (Little's law), rounded up. 0 unless both are positive. */
+static inline uint64_t cpool_size_demand(double requests_a_second, double seconds_held) {
+    if (!(requests_a_second > 0 && seconds_held > 0))
+        return 0;
+    double demand = requests_a_second * seconds_held;
+    if (demand >= 1e19)
+        return UINT64_MAX;
+    /* In binary, 100 * 0.07 is a little over 7, which must not round up to 8. */
+    uint64_t whole = (uint64_t)demand;
+    return !whole || demand - (double)whole > demand * 1e-14 ? whole + 1 : whole;
+}
+
+/* The smallest pool in which `threads` that each hold up to `held_each` connections at once cannot
+ * deadlock. */
+static inline uint64_t cpool_size_deadlock_minimum(uint32_t threads, uint32_t held_each) {
+    return (uint64_t)threads * (held_each ? held_each - 1 : 0) + 1;
+}
+
+/* Whether instances * size + reserve is within the server's limit. */
+static inline bool cpool_size_fleet_fits(uint32_t instances, uint32_t size, uint32_t reserve,
+                                         uint32_t server_limit) {
+    return (uint64_t)instances * size + reserve <= server_limit;
+}
+
+/* The largest size that fits. 0: not even one connection each does. */
+static inline uint32_t cpool_size_fleet_share(uint32_t instances, uint32_t reserve,
+                                              uint32_t server_limit) {
+    return instances && server_limit > reserve ? (server_limit - reserve) / instances : 0;
+}
+
+#endif
 #ifndef CPOOL__API_H
 #define CPOOL__API_H
 
