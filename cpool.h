@@ -1,4 +1,15 @@
 /* Generated from src/cpool.h by `make headers`. Edit src/, not this file. */
+/* cpool.h: a lock-free, fair connection pool for Linux, in one header. MIT licence.
+ *
+ * In exactly one C file:
+ *
+ *     #define CPOOL_IMPLEMENTATION
+ *     #include "cpool.h"
+ *
+ * and link with -lck -pthread. Any other C or C++ file just includes it. Define CPOOL_STATIC as
+ * well to keep a private copy in that one file.
+ *
+ * The reference follows, down to the line that says "Private from here on". */
 /* cpool_policy.h: a pool's settings as plain values and pure functions. It needs only libc, and no
  * implementation macro. cpool.h contains all of it. MIT licence. */
 #ifndef CPOOL__POLICY_H
@@ -903,13 +914,14 @@ typedef struct cpool_request {
     cpool_lease lease;   /* valid if the result is CPOOL_OK */
     struct cpool__waiter {
         struct cpool__link link;
-        struct cpool__waiter *child, *sibling, *before;
         cpool_loop *loop;
         struct cpool__entry *entry;
         const char *site;
-        int64_t since, deadline, granted;
+        int64_t since, deadline, alarm;
         uint64_t dead_before;
-        uint32_t state, forks;
+        size_t place;
+        uint32_t state;
+        int32_t thread;
         cpool_status outcome;
         bool passed_over;
     } private_waiter;
@@ -996,7 +1008,7 @@ typedef enum cpool_close_reason {
 
 typedef struct cpool_stats {
     /* Now; exact once the pool is quiet. */
-    uint32_t total;   /* open connections: idle + active + checking */
+    uint32_t total;   /* open connections: idle + active + checking + closing */
     uint32_t idle;    /* waiting for a borrower */
     uint32_t active;  /* lent */
     uint32_t pending; /* callers waiting */
@@ -1051,4 +1063,4274 @@ CPOOL_API cpool_metrics cpool_get_metrics(cpool *pool);
 }
 #endif
 
+#endif
+#ifndef CPOOL__HIT_H
+#define CPOOL__HIT_H
+#ifndef CPOOL__ATOMICS_H
+#define CPOOL__ATOMICS_H
+/* Every atomic step on the pool's own state. Compiler builtins serve C and C++ alike, and
+ * ThreadSanitizer understands them. A test replaces this section by defining its guard. */
+
+#define CPOOL__LOAD(place, order) __atomic_load_n(place, __ATOMIC_##order)
+#define CPOOL__STORE(place, value, order) __atomic_store_n(place, value, __ATOMIC_##order)
+#define CPOOL__EXCHANGE(place, value, order) __atomic_exchange_n(place, value, __ATOMIC_##order)
+#define CPOOL__ADD(place, value, order) __atomic_fetch_add(place, value, __ATOMIC_##order)
+#define CPOOL__OR(place, value, order) __atomic_fetch_or(place, value, __ATOMIC_##order)
+#define CPOOL__AND(place, value, order) __atomic_fetch_and(place, value, __ATOMIC_##order)
+/* Sequentially consistent, whether it succeeds or not. */
+#define CPOOL__CAS(place, expected, value)                                                         \
+    __atomic_compare_exchange_n(place, expected, value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
+
+#endif
+
+/* ==== Private from here on
+ * ========================================================================
+ *
+ * The hit, inlined into its caller: a thread takes the connection that it used last with one
+ * compare-and-swap, and returns it with another.
+ *
+ * Each connection has one word, which alone decides who owns it: a state, flags, and a generation
+ * that advances when a loan ends. The hit expects a word without flags. So whoever needs a
+ * connection's next acquire or release to do more, sets a flag in its word; the swap then fails and
+ * the out-of-line code takes over. A release touches nothing after its swap, so the pool may be
+ * freed at that instant. */
+
+#include <time.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CPOOL__IDLE UINT64_C(0)    /* anyone may take it */
+#define CPOOL__LENT UINT64_C(1)    /* a borrower owns it */
+#define CPOOL__HELD UINT64_C(2)    /* one releasing thread, or one waiter, owns it */
+#define CPOOL__KEPT UINT64_C(3)    /* the pool owns it, under its lock */
+#define CPOOL__STATE UINT64_C(3)   /* the mask of those four */
+#define CPOOL__WATCHED UINT64_C(4) /* its release must list it and look for waiters */
+#define CPOOL__COLD UINT64_C(8)    /* no lane's hint may lead to it */
+#define CPOOL__DOOMED UINT64_C(16) /* never to be lent again */
+#define CPOOL__LEAKED UINT64_C(32) /* this loan has been reported */
+#define CPOOL__TENDED UINT64_C(64) /* in tickets only: this loan must end out of line */
+#define CPOOL__GENERATION UINT64_C(256)
+#define CPOOL__MARKS (CPOOL__GENERATION - 1)
+
+#define CPOOL__COARSE_CLOCK 6 /* CLOCK_MONOTONIC_COARSE, which strict C11 hides */
+#define CPOOL__UNTIMED 0      /* as a tick: the policy has no check that needs a clock */
+
+typedef int (*cpool__clock_reader)(int clock, struct timespec *time);
+
+/* The start of a connection's entry. All but the word is written by its owner of the moment, and
+ * published by that owner's last swap of the word. */
+struct cpool__latch {
+    uint64_t word;
+    uint64_t checkpoint; /* hits are allowed while the word is below this */
+    int64_t tick;        /* and while the coarse clock reads this: the time checks passed then */
+    void *conn;
+    const char *site; /* of the latest loan; only reports read these two, so relaxed is enough */
+    int32_t thread;
+};
+
+/* The start of a lane: what one thread has in one pool. Only that thread writes it. */
+struct cpool__lane_head {
+    struct cpool__latch *hot;
+    uint64_t acquired; /* statistics read it, relaxed */
+    int32_t thread;
+};
+
+/* The start of a pool. */
+struct cpool__head {
+    uint32_t slot; /* its place in each thread's table; out of range while it must not lend */
+    cpool__clock_reader read_clock;
+};
+
+struct cpool__table {
+    struct cpool__lane_head **lanes;
+    uint32_t size;
+    struct cpool__latch *last; /* this thread's latest loan, to which its lane already points */
+};
+
+CPOOL_API __thread struct cpool__table cpool__table;
+
+enum cpool__ending {
+    CPOOL__RELEASE,
+    CPOOL__UNCHANGED,
+    CPOOL__EVICT,
+    CPOOL__DETACH
+};
+
+/* A NULL timeout stands for connection_timeout_ms. */
+CPOOL_API cpool_status cpool__acquire_slowly(const char *site, cpool *pool,
+                                             const int64_t *timeout_ms, cpool_lease *lease,
+                                             cpool_error *error);
+CPOOL_API cpool_status cpool__request_slowly(const char *site, cpool_loop *loop,
+                                             const int64_t *timeout_ms, cpool_request *request,
+                                             cpool_error *error);
+CPOOL_API cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *latch,
+                                         uint64_t ticket);
+
+#define CPOOL__INLINE static inline __attribute__((always_inline, unused))
+#define CPOOL__LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define CPOOL__UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+CPOOL__INLINE int64_t cpool__nanoseconds(const struct timespec *time) {
+    return (int64_t)time->tv_sec * 1000000000 + time->tv_nsec;
+}
+
+CPOOL__INLINE int64_t cpool__tick(const struct cpool__head *head) {
+    struct timespec time;
+    head->read_clock(CPOOL__COARSE_CLOCK, &time);
+    return cpool__nanoseconds(&time);
+}
+
+CPOOL__INLINE struct cpool__lane_head *cpool__lane_at(uint32_t slot) {
+    return CPOOL__LIKELY(slot < cpool__table.size) ? cpool__table.lanes[slot] : NULL;
+}
+
+CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head *lane,
+                                      struct cpool__latch *latch, uint64_t ticket,
+                                      cpool_lease *lease) {
+    CPOOL__STORE(&lane->acquired, lane->acquired + 1, RELAXED);
+    CPOOL__STORE(&latch->site, site, RELAXED);
+    CPOOL__STORE(&latch->thread, lane->thread, RELAXED);
+    cpool__table.last = ticket & CPOOL__TENDED ? NULL : latch;
+    lease->conn = latch->conn;
+    lease->private_latch = latch;
+    lease->private_ticket = ticket;
+}
+
+CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *lease) {
+    if (CPOOL__UNLIKELY(!pool || !lease))
+        return false;
+    const struct cpool__head *head = (const struct cpool__head *)pool;
+    /* Relaxed: an acquire that starts after a pause returns is ordered after it by the caller. */
+    struct cpool__lane_head *lane = cpool__lane_at(CPOOL__LOAD(&head->slot, RELAXED));
+    if (CPOOL__UNLIKELY(!lane || !lane->hot))
+        return false;
+    struct cpool__latch *latch = lane->hot;
+    /* Pairs with the last owner's swap. If ours succeeds, nobody has had a loan since this load,
+     * so the two relaxed loads below were current. */
+    uint64_t word = CPOOL__LOAD(&latch->word, ACQUIRE);
+    if (CPOOL__UNLIKELY(word & CPOOL__MARKS || word >= CPOOL__LOAD(&latch->checkpoint, RELAXED)))
+        return false;
+    int64_t tick = CPOOL__LOAD(&latch->tick, RELAXED);
+    if (tick != CPOOL__UNTIMED && CPOOL__UNLIKELY(tick != cpool__tick(head)))
+        return false;
+    uint64_t ticket = word | CPOOL__LENT;
+    if (CPOOL__UNLIKELY(!CPOOL__CAS(&latch->word, &word, ticket)))
+        return false;
+    cpool__write_lease(site, lane, latch, ticket, lease);
+    return true;
+}
+
+CPOOL__INLINE bool cpool__swap_to_idle(struct cpool__latch *latch, uint64_t ticket) {
+    return CPOOL__CAS(&latch->word, &ticket, ticket - CPOOL__LENT + CPOOL__GENERATION);
+}
+
+CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *lease) {
+    if (CPOOL__UNLIKELY(!lease))
+        return CPOOL_INVALID;
+    struct cpool__latch *latch = lease->private_latch;
+    uint64_t ticket = lease->private_ticket;
+    lease->conn = NULL;
+    lease->private_latch = NULL;
+    if (CPOOL__UNLIKELY(!latch))
+        return CPOOL_INVALID;
+    if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && latch == cpool__table.last &&
+                      cpool__swap_to_idle(latch, ticket)))
+        return CPOOL_OK;
+    return cpool__end_slowly(ending, latch, ticket);
+}
+
+CPOOL__INLINE cpool_status cpool__acquire(const char *site, cpool *pool, cpool_lease *lease,
+                                          cpool_error *error) {
+    if (CPOOL__LIKELY(cpool__hit(site, pool, lease)))
+        return CPOOL_OK;
+    return cpool__acquire_slowly(site, pool, NULL, lease, error);
+}
+
+CPOOL__INLINE cpool_status cpool__acquire_within(const char *site, cpool *pool, int64_t timeout_ms,
+                                                 cpool_lease *lease, cpool_error *error) {
+    if (CPOOL__LIKELY(timeout_ms >= 0 && cpool__hit(site, pool, lease)))
+        return CPOOL_OK;
+    return cpool__acquire_slowly(site, pool, &timeout_ms, lease, error);
+}
+
+CPOOL__INLINE cpool_status cpool__request(const char *site, const int64_t *timeout_ms,
+                                          cpool_loop *loop, cpool_request *request,
+                                          cpool_error *error) {
+    /* A loop starts with a pointer to its pool. */
+    if (CPOOL__LIKELY(loop && request && (!timeout_ms || *timeout_ms >= 0) &&
+                      cpool__hit(site, *(cpool **)(void *)loop, &request->lease)))
+        return request->status = CPOOL_OK;
+    return cpool__request_slowly(site, loop, timeout_ms, request, error);
+}
+
+CPOOL__INLINE cpool_status cpool__request_within(const char *site, cpool_loop *loop,
+                                                 int64_t timeout_ms, cpool_request *request,
+                                                 cpool_error *error) {
+    return cpool__request(site, &timeout_ms, loop, request, error);
+}
+
+#define CPOOL__QUOTE(text) #text
+#define CPOOL__LINE(line) CPOOL__QUOTE(line)
+#define CPOOL__SITE __FILE__ ":" CPOOL__LINE(__LINE__)
+
+/* Each of these is also a real function, whose address can be taken. */
+#define cpool_acquire(...) cpool__acquire(CPOOL__SITE, __VA_ARGS__)
+#define cpool_acquire_within(...) cpool__acquire_within(CPOOL__SITE, __VA_ARGS__)
+#define cpool_loop_acquire(...) cpool__request(CPOOL__SITE, NULL, __VA_ARGS__)
+#define cpool_loop_acquire_within(...) cpool__request_within(CPOOL__SITE, __VA_ARGS__)
+#define cpool_release(...) cpool__end(CPOOL__RELEASE, __VA_ARGS__)
+#define cpool_release_unchanged(...) cpool__end(CPOOL__UNCHANGED, __VA_ARGS__)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+
+#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__IMPLEMENTED)
+#define CPOOL__IMPLEMENTED
+#ifdef __cplusplus
+#error "cpool: define CPOOL_IMPLEMENTATION in a C file; Concurrency Kit is not valid C++"
+#elif !defined(_POSIX_C_SOURCE) || _POSIX_C_SOURCE < 199506L
+#error "cpool: compile this file with -pthread (or -D_POSIX_C_SOURCE=200809L)"
+#else
+/* Each section calls only those above it. */
+#ifndef CPOOL__SYSCALL_H
+#define CPOOL__SYSCALL_H
+/* Raw system calls. They need no feature-test macro, are no cancellation points, and here leave
+ * errno alone. */
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+extern long cpool__libc_syscall(long number, ...) __asm__("syscall");
+
+/* Returns the result, or the negated error number. */
+static long cpool__syscall(long number, long a, long b, long c, long d, long e, long f) {
+    int saved = errno;
+    long result = cpool__libc_syscall(number, a, b, c, d, e, f);
+    if (result == -1)
+        result = -errno;
+    errno = saved;
+    return result;
+}
+
+#endif
+#ifndef CPOOL__CLOCK_H
+#define CPOOL__CLOCK_H
+/* Reading the time and waiting for it, in nanoseconds of CLOCK_MONOTONIC. A test replaces this
+ * section by defining its guard. */
+
+#include <linux/futex.h>
+#include <poll.h>
+
+static int64_t cpool__now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return cpool__nanoseconds(&time);
+}
+
+/* The function through which the coarse clock is read. */
+static cpool__clock_reader cpool__coarse_reader(void) {
+    return clock_gettime;
+}
+
+static int64_t cpool__coarse_step(void) {
+    struct timespec step;
+    clock_getres(CPOOL__COARSE_CLOCK, &step);
+    return cpool__nanoseconds(&step);
+}
+
+/* The timespec of the raw system calls. */
+struct cpool__kernel_time {
+    long seconds, nanoseconds;
+};
+
+static struct cpool__kernel_time cpool__kernel_time(int64_t time) {
+    return (struct cpool__kernel_time){(long)(time / 1000000000), (long)(time % 1000000000)};
+}
+
+/* Sleeps while *word is `expected`, until `deadline` at most. It may return early for no reason. */
+static void cpool__sleep(uint32_t *word, uint32_t expected, int64_t deadline) {
+    struct cpool__kernel_time until = cpool__kernel_time(deadline);
+    cpool__syscall(SYS_futex, (long)word, FUTEX_WAIT_BITSET_PRIVATE, (long)expected,
+                   deadline == CPOOL_FOREVER ? 0 : (long)&until, 0, (long)FUTEX_BITSET_MATCH_ANY);
+}
+
+/* Wakes all who sleep on `word`. The memory is not touched, so it may be gone. */
+static void cpool__wake(uint32_t *word) {
+    cpool__syscall(SYS_futex, (long)word, FUTEX_WAKE_PRIVATE, INT32_MAX, 0, 0, 0);
+}
+
+/* Waits for input. False once `deadline` has passed; true may be early, for no reason. */
+static bool cpool__await_input(int descriptor, int64_t deadline) {
+    int64_t left = deadline - cpool__now();
+    if (left <= 0)
+        return false;
+    struct pollfd watched = {.fd = descriptor, .events = POLLIN};
+    struct cpool__kernel_time limit = cpool__kernel_time(left);
+    return cpool__syscall(SYS_ppoll, (long)&watched, 1, (long)&limit, 0, 0, 0) != 0;
+}
+
+#endif
+#ifndef CPOOL__OS_H
+#define CPOOL__OS_H
+/* Memory, locks, threads and descriptors. Nothing here changes errno. A test replaces this section
+ * by defining its guard. */
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+/* Zeroed memory that shares no cache line with any other, or NULL. */
+static void *cpool__allocate(size_t size) {
+    int saved = errno;
+    size = (size + 63) & ~(size_t)63;
+    void *memory = aligned_alloc(64, size);
+    errno = saved;
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+static void cpool__free(void *memory) {
+    int saved = errno;
+    free(memory);
+    errno = saved;
+}
+
+typedef pthread_mutex_t cpool__mutex;
+#define CPOOL__MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
+
+static void cpool__mutex_lock(cpool__mutex *mutex) {
+    pthread_mutex_lock(mutex);
+}
+
+static void cpool__mutex_unlock(cpool__mutex *mutex) {
+    pthread_mutex_unlock(mutex);
+}
+
+static int32_t cpool__thread_id(void) {
+    return (int32_t)cpool__syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
+}
+
+typedef pthread_t cpool__thread;
+
+struct cpool__cpus {
+    long size; /* in bytes; negative if unknown */
+    unsigned long mask[64];
+};
+
+extern int cpool__libc_set_affinity(pthread_t thread, size_t size,
+                                    const void *mask) __asm__("pthread_setaffinity_np");
+
+static void cpool__read_cpus(struct cpool__cpus *cpus) {
+    cpus->size =
+        cpool__syscall(SYS_sched_getaffinity, 0, sizeof cpus->mask, (long)cpus->mask, 0, 0, 0);
+}
+
+/* Starts a thread on `cpus`, with all signals blocked and normal scheduling. */
+static bool cpool__thread_start(cpool__thread *thread, void *(*run)(void *), void *argument,
+                                const struct cpool__cpus *cpus) {
+    int saved = errno;
+    pthread_attr_t normal;
+    pthread_attr_init(&normal);
+    pthread_attr_setinheritsched(&normal, PTHREAD_EXPLICIT_SCHED);
+    pthread_attr_setschedpolicy(&normal, SCHED_OTHER);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, &normal, run, argument);
+    if (failure == EPERM) /* a sandbox, or a caller that may not leave SCHED_IDLE */
+        failure = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&normal);
+    /* From here, not by the thread: it may never run on the CPU of a pinned, spinning caller. */
+    if (!failure && cpus->size > 0)
+        cpool__libc_set_affinity(*thread, (size_t)cpus->size, cpus->mask);
+    errno = saved;
+    return !failure;
+}
+
+static cpool__thread cpool__thread_self(void) {
+    return pthread_self();
+}
+
+static void cpool__thread_join(cpool__thread thread) {
+    pthread_join(thread, NULL);
+}
+
+static void cpool__thread_name(const char *name) {
+    cpool__syscall(SYS_prctl, PR_SET_NAME, (long)name, 0, 0, 0, 0);
+}
+
+/* An exit hook runs its function when a thread that armed it exits. */
+typedef pthread_key_t cpool__exit_hook;
+
+static bool cpool__exit_hook_create(cpool__exit_hook *hook, void (*run)(void *)) {
+    return pthread_key_create(hook, run) == 0;
+}
+
+static bool cpool__exit_hook_arm(cpool__exit_hook hook, void *argument) {
+    int saved = errno;
+    bool armed = pthread_setspecific(hook, argument) == 0;
+    errno = saved;
+    return armed;
+}
+
+static void cpool__exit_hook_delete(cpool__exit_hook hook) {
+    pthread_key_delete(hook);
+}
+
+static bool cpool__at_fork(void (*before)(void), void (*parent)(void), void (*child)(void)) {
+    return pthread_atfork(before, parent, child) == 0;
+}
+
+/* A doorbell is a descriptor that is readable while it has unanswered rings. Negative: failure. */
+static int cpool__doorbell_open(void) {
+    return (int)cpool__syscall(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK, 0, 0, 0, 0);
+}
+
+static void cpool__doorbell_close(int doorbell) {
+    cpool__syscall(SYS_close, doorbell, 0, 0, 0, 0, 0);
+}
+
+static void cpool__doorbell_ring(int doorbell) {
+    uint64_t one = 1;
+    cpool__syscall(SYS_write, doorbell, (long)&one, sizeof one, 0, 0, 0);
+}
+
+/* Returns how many rings there were. */
+static int64_t cpool__doorbell_answer(int doorbell) {
+    int64_t rings = 0;
+    cpool__syscall(SYS_read, doorbell, (long)&rings, sizeof rings, 0, 0, 0);
+    return rings;
+}
+
+/* Swaps an inherited doorbell for a new one of the same number. Negative: it is closed instead. */
+static int cpool__doorbell_renew(int doorbell) {
+    int fresh = cpool__doorbell_open();
+    int renewed = (int)cpool__syscall(SYS_dup3, fresh, doorbell, EFD_CLOEXEC, 0, 0, 0);
+    cpool__doorbell_close(fresh);
+    if (renewed < 0)
+        cpool__doorbell_close(doorbell);
+    return renewed;
+}
+
+#endif
+#ifndef CPOOL__KIT_H
+#define CPOOL__KIT_H
+/* Every call into Concurrency Kit. A test replaces this section by defining its guard. */
+
+#include <ck_epoch.h>
+#include <ck_ring.h>
+
+/* ThreadSanitizer cannot see the order that Concurrency Kit's assembly gives, so it is told. */
+#if defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define CPOOL__TSAN
+#endif
+#endif
+#if defined(CPOOL__TSAN) || defined(__SANITIZE_THREAD__)
+#include <sanitizer/tsan_interface.h>
+#define CPOOL__HAPPENS_BEFORE(place) __tsan_release(place)
+#define CPOOL__HAPPENS_AFTER(place) __tsan_acquire(place)
+#else
+#define CPOOL__HAPPENS_BEFORE(place) ((void)(place))
+#define CPOOL__HAPPENS_AFTER(place) ((void)(place))
+#endif
+
+/* A ring has one producer. The multi-producer calls would spin behind a preempted thread. */
+struct cpool__ring {
+    ck_ring_t ring;
+    ck_ring_buffer_t slots[32];
+};
+
+static void cpool__ring_init(struct cpool__ring *ring) {
+    ck_ring_init(&ring->ring, sizeof ring->slots / sizeof *ring->slots);
+}
+
+/* A full ring drops the item. */
+static inline void cpool__ring_push(struct cpool__ring *ring, void *item) {
+    ck_ring_enqueue_spsc(&ring->ring, ring->slots, item);
+}
+
+static inline void *cpool__ring_pop(struct cpool__ring *ring) {
+    void *item;
+    return ck_ring_dequeue_spsc(&ring->ring, ring->slots, &item) ? item : NULL;
+}
+
+typedef ck_epoch_t cpool__epoch;
+typedef ck_epoch_record_t cpool__reader;
+
+/* Ends once every section that was open at its start has closed. */
+struct cpool__grace {
+    ck_epoch_entry_t entry;
+    bool over;
+};
+
+static void cpool__epoch_init(cpool__epoch *epoch) {
+    ck_epoch_init(epoch);
+}
+
+/* For as long as the epoch lives: Concurrency Kit never unlinks a reader. */
+static void cpool__epoch_join(cpool__epoch *epoch, cpool__reader *reader) {
+    ck_epoch_register(epoch, reader, NULL);
+}
+
+static inline void cpool__section_begin(cpool__reader *reader) {
+    ck_epoch_begin(reader, NULL);
+#ifndef CK_MD_TSO
+    ck_pr_fence_memory(); /* version 0.7.1 lacks a barrier here */
+#endif
+}
+
+static inline void cpool__section_end(cpool__reader *reader) {
+    CPOOL__HAPPENS_BEFORE(reader->global);
+    ck_epoch_end(reader, NULL);
+}
+
+static void cpool__grace_end(ck_epoch_entry_t *entry) {
+    ((struct cpool__grace *)(void *)entry)->over = true;
+}
+
+static void cpool__grace_begin(cpool__reader *writer, struct cpool__grace *grace) {
+    grace->over = false;
+    ck_epoch_call(writer, &grace->entry, cpool__grace_end);
+}
+
+/* Ends what grace periods it can, without waiting. */
+static void cpool__grace_poll(cpool__reader *writer) {
+    ck_epoch_poll(writer);
+    CPOOL__HAPPENS_AFTER(writer->global);
+}
+
+#endif
+#ifndef CPOOL__LIST_H
+#define CPOOL__LIST_H
+/* A doubly linked list through links inside its items. All zeroes is the empty list. */
+
+struct cpool__list {
+    struct cpool__link *first, *last;
+};
+
+static inline void *cpool__link_owner(struct cpool__link *link, size_t offset) {
+    return link ? (char *)link - offset : NULL;
+}
+
+/* The item whose `member` is `at`; NULL for NULL. */
+#define CPOOL__ITEM(at, type, member) ((type *)cpool__link_owner(at, offsetof(type, member)))
+
+/* The body may unlink or free the current item. */
+#define CPOOL__EACH(item, list, type, member)                                                      \
+    for (__typeof__(type) *item = CPOOL__ITEM((list)->first, type, member), *item##_after = NULL;  \
+         (item) && (item##_after = CPOOL__ITEM((item)->member.next, type, member), true);          \
+         (item) = item##_after)
+
+/* Inserts before `next`, or at the end if that is NULL. */
+static void cpool__list_insert(struct cpool__list *list, struct cpool__link *link,
+                               struct cpool__link *next) {
+    link->next = next;
+    link->previous = next ? next->previous : list->last;
+    *(next ? &next->previous : &list->last) = link;
+    *(link->previous ? &link->previous->next : &list->first) = link;
+}
+
+static void cpool__list_remove(struct cpool__list *list, struct cpool__link *link) {
+    *(link->next ? &link->next->previous : &list->last) = link->previous;
+    *(link->previous ? &link->previous->next : &list->first) = link->next;
+}
+
+static struct cpool__link *cpool__list_pop(struct cpool__list *list) {
+    struct cpool__link *link = list->first;
+    if (link) {
+        list->first = link->next;
+        *(link->next ? &link->next->previous : &list->last) = NULL;
+    }
+    return link;
+}
+
+#endif
+#ifndef CPOOL__HEAP_H
+#define CPOOL__HEAP_H
+/* A binary heap of waiters, earliest alarm first. Each waiter knows its place, so that any of them
+ * can be moved or removed in logarithmic time. */
+
+struct cpool__heap {
+    struct cpool__waiter **items;
+    size_t count, capacity;
+};
+
+static void cpool__heap_put(struct cpool__heap *heap, struct cpool__waiter *waiter, size_t place) {
+    heap->items[place] = waiter;
+    waiter->place = place;
+}
+
+/* Restores the order after the waiter's alarm has changed. */
+static void cpool__heap_sift(struct cpool__heap *heap, struct cpool__waiter *waiter) {
+    size_t place = waiter->place;
+    for (; place && waiter->alarm < heap->items[(place - 1) / 2]->alarm; place = (place - 1) / 2)
+        cpool__heap_put(heap, heap->items[(place - 1) / 2], place);
+    for (size_t child; (child = 2 * place + 1) < heap->count; place = child) {
+        if (child + 1 < heap->count && heap->items[child + 1]->alarm < heap->items[child]->alarm)
+            child++;
+        if (heap->items[child]->alarm >= waiter->alarm)
+            break;
+        cpool__heap_put(heap, heap->items[child], place);
+    }
+    cpool__heap_put(heap, waiter, place);
+}
+
+/* Adds a waiter with no alarm set. False without memory. */
+static bool cpool__heap_add(struct cpool__heap *heap, struct cpool__waiter *waiter) {
+    if (heap->count == heap->capacity) {
+        size_t capacity = heap->capacity ? 2 * heap->capacity : 16;
+        struct cpool__waiter **items = cpool__allocate(capacity * sizeof(void *));
+        if (!items)
+            return false;
+        if (heap->count)
+            memcpy(items, heap->items, heap->count * sizeof(void *));
+        cpool__free(heap->items);
+        heap->items = items;
+        heap->capacity = capacity;
+    }
+    waiter->alarm = CPOOL_FOREVER;
+    cpool__heap_put(heap, waiter, heap->count++);
+    return true;
+}
+
+static bool cpool__heap_has(const struct cpool__heap *heap, const struct cpool__waiter *waiter) {
+    return waiter->place < heap->count && heap->items[waiter->place] == waiter;
+}
+
+static void cpool__heap_remove(struct cpool__heap *heap, struct cpool__waiter *waiter) {
+    struct cpool__waiter *last = heap->items[--heap->count];
+    if (last != waiter) {
+        last->place = waiter->place;
+        cpool__heap_sift(heap, last);
+    }
+}
+
+#endif
+#ifndef CPOOL__TIMING_H
+#define CPOOL__TIMING_H
+/* Decisions about time, as pure functions. Times are nanoseconds, and sums saturate at
+ * CPOOL_FOREVER. */
+
+#define CPOOL__US INT64_C(1000)
+#define CPOOL__MS INT64_C(1000000)
+
+/* How long an open or probe made for a caller stays good, at least, while nobody has taken it. */
+#define CPOOL__VOUCHER (500 * CPOOL__MS)
+/* How long a waiter relies on a probe or reset that is under way. */
+#define CPOOL__RELIANCE (50 * CPOOL__MS)
+
+static inline int64_t cpool__min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t cpool__max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static int64_t cpool__after(int64_t time, int64_t duration_ms) {
+    return duration_ms >= (CPOOL_FOREVER - time) / CPOOL__MS ? CPOOL_FOREVER
+                                                             : time + duration_ms * CPOOL__MS;
+}
+
+/* For the settings where 0 means off. */
+static int64_t cpool__after_if_set(int64_t time, int64_t duration_ms) {
+    return duration_ms ? cpool__after(time, duration_ms) : CPOOL_FOREVER;
+}
+
+/* `chance` is the connection's own random number, from 0 to below 1. */
+static int64_t cpool__expiry(const cpool_policy *policy, int64_t born, double chance) {
+    int64_t end = cpool__after_if_set(born, policy->max_lifetime_ms);
+    if (end == CPOOL_FOREVER)
+        return end;
+    return end - (int64_t)((double)(end - born) * policy->max_lifetime_jitter * chance);
+}
+
+/* What an acquire needs to know of the policy. */
+struct cpool__terms {
+    int64_t window;
+    int64_t lag; /* how far the coarse clock may trail */
+    uint32_t maximum_uses;
+    bool precise; /* some duration is too short for the coarse clock */
+    bool untimed; /* no check needs a clock */
+};
+
+static struct cpool__terms cpool__terms_of(const cpool_policy *policy, int64_t coarse_step) {
+    int64_t window = cpool__after(0, policy->alive_bypass_window_ms);
+    int64_t lifetime = cpool__after_if_set(0, policy->max_lifetime_ms);
+    int64_t leak = cpool__after_if_set(0, policy->leak_detection_threshold_ms);
+    int64_t shortest = cpool__min(window, cpool__min(lifetime, leak));
+    return (struct cpool__terms){.window = window,
+                                 .lag = 2 * coarse_step,
+                                 .maximum_uses = policy->maximum_uses,
+                                 .precise = shortest < 16 * coarse_step,
+                                 .untimed = shortest == CPOOL_FOREVER};
+}
+
+/* Whether a connection that last showed life at `used` may be lent without a probe. */
+static inline bool cpool__is_recent(const struct cpool__terms *terms, int64_t used, bool vouched,
+                                    int64_t now) {
+    int64_t window = vouched ? cpool__max(terms->window, CPOOL__VOUCHER) : terms->window;
+    return window && now - used <= window;
+}
+
+/* Releases read no clock, so the reaper learns of them by looking. This is how often it looks while
+ * there is traffic, and so the most by which it can be late. */
+static int64_t cpool__sweep_period(const cpool_policy *policy) {
+    int64_t shortest = cpool__min(cpool__after_if_set(0, policy->idle_timeout_ms),
+                                  cpool__after_if_set(0, policy->keepalive_time_ms));
+    shortest = cpool__min(shortest, cpool__after_if_set(0, policy->leak_detection_threshold_ms));
+    int64_t period = cpool__min(shortest / 4, cpool__after(0, policy->housekeeping_interval_ms));
+    return cpool__max(period, CPOOL__MS);
+}
+
+#endif
+#ifndef CPOOL__BACKOFF_H
+#define CPOOL__BACKOFF_H
+/* When opening is shut after failures, as a pure state machine. All zeroes is the healthy state. */
+
+#define CPOOL__FIRST_PAUSE (10 * CPOOL__MS)
+#define CPOOL__LONGEST_PAUSE (5000 * CPOOL__MS)
+
+struct cpool__backoff {
+    int64_t pause;     /* the latest one; 0 while opening works */
+    int64_t until;     /* when it ends */
+    uint32_t round;    /* opens that start in the same round fail as one */
+    uint32_t failures; /* rounds that failed in a row */
+    bool permanent;
+    bool suspicious; /* the next open is a trial */
+};
+
+/* An open that started in `round` has failed. */
+static void cpool__backoff_fail(struct cpool__backoff *backoff, uint32_t round, bool permanent,
+                                int64_t now) {
+    if (round == backoff->round) {
+        backoff->round++;
+        backoff->failures++;
+        backoff->pause = backoff->pause ? cpool__min(2 * backoff->pause, CPOOL__LONGEST_PAUSE)
+                                        : CPOOL__FIRST_PAUSE;
+        backoff->until = now + backoff->pause;
+        backoff->permanent = permanent;
+        backoff->suspicious = true;
+    } else if (permanent && backoff->failures) {
+        backoff->until = cpool__max(backoff->until, now + CPOOL__FIRST_PAUSE);
+        backoff->permanent = true;
+    }
+}
+
+/* A trial has answered. */
+static void cpool__backoff_clear(struct cpool__backoff *backoff) {
+    *backoff = (struct cpool__backoff){.round = backoff->round};
+}
+
+#endif
+#ifndef CPOOL__HISTOGRAM_H
+#define CPOOL__HISTOGRAM_H
+/* Histograms that any thread may add to or read. They order nothing, so all steps are relaxed. */
+
+int64_t cpool_bucket_bound_ns(size_t bucket) {
+    static const int32_t microseconds[CPOOL_BUCKETS - 1] = {
+        10,    100,    500,    1000,   2500,    5000,    10000,   25000,
+        50000, 100000, 250000, 500000, 1000000, 5000000, 30000000};
+    return bucket < CPOOL_BUCKETS - 1 ? microseconds[bucket] * CPOOL__US : CPOOL_FOREVER;
+}
+
+static void cpool__histogram_record(cpool_histogram *histogram, int64_t duration) {
+    size_t bucket = 0;
+    while (duration > cpool_bucket_bound_ns(bucket))
+        bucket++;
+    CPOOL__ADD(&histogram->buckets[bucket], 1, RELAXED);
+    CPOOL__ADD(&histogram->sum_ns, (uint64_t)duration, RELAXED);
+}
+
+/* Adds `part` to a histogram of the caller's own, and returns how many values it had. */
+static uint64_t cpool__histogram_merge(cpool_histogram *sum, const cpool_histogram *part) {
+    uint64_t values = 0;
+    for (size_t bucket = 0; bucket < CPOOL_BUCKETS; bucket++) {
+        uint64_t count = CPOOL__LOAD(&part->buckets[bucket], RELAXED);
+        sum->buckets[bucket] += count;
+        values += count;
+    }
+    sum->sum_ns += CPOOL__LOAD(&part->sum_ns, RELAXED);
+    return values;
+}
+
+#endif
+#ifndef CPOOL__POOL_H
+#define CPOOL__POOL_H
+/* The pool's data, and who may write each part. */
+
+/* Invariants are checked only where CPOOL_DEBUG is defined: a library must not abort its host. */
+#ifdef CPOOL_DEBUG
+#include <assert.h>
+#define CPOOL__ASSERT(invariant) assert(invariant)
+#else
+#define CPOOL__ASSERT(invariant) ((void)0)
+#endif
+
+/* What the pool is doing with an entry. In all but CIRCULATING, its word says KEPT. */
+enum cpool__duty {
+    CPOOL__VACANT,      /* no connection */
+    CPOOL__CIRCULATING, /* idle, lent or held: the word says which */
+    CPOOL__RESTING,     /* idle for too long to be lent unprobed */
+    /* Jobs for a worker: */
+    CPOOL__OPENING,
+    CPOOL__PROBING,
+    CPOOL__PINGING,
+    CPOOL__CLEANING, /* a reset, or the wait for its answer */
+    CPOOL__CLOSING
+};
+
+/* The place of one connection. It lives as long as the pool, so a stale lease is safe to check. */
+struct cpool__entry {
+    _Alignas(64) struct cpool__latch latch;
+
+    /* Atomic and relaxed: would-be borrowers read these between loading and swapping the word. */
+    int64_t used;    /* by the owner: when the last loan began, or the peer last answered */
+    int64_t expires; /* under the lock */
+    uint64_t first;  /* under the lock: the generation of the connection's first loan */
+    bool vouched;    /* by the owner: opened or probed for a caller, and not yet lent */
+
+    /* The owner's. */
+    bool unchanged;        /* how the last loan ended */
+    bool spent;            /* this loan is its last */
+    bool probe_sent;       /* by start_validate */
+    cpool_verdict verdict; /* the adapter's last word on it */
+    int descriptor;        /* to wait on while that is CPOOL_PENDING */
+    void *state;
+    int64_t sampled; /* when this loan began, if it is a sample for `hold` */
+
+    /* Fixed. */
+    cpool *pool;
+    struct cpool__shelf *shelf;
+    uint64_t bit;
+
+    /* Under the lock. */
+    struct cpool__link link;  /* in the backlog, or among the vacant */
+    struct cpool__link watch; /* among the opens or checks, until its job ends or overruns */
+    enum cpool__duty duty;
+    cpool_close_reason reason; /* once doomed or closing */
+    int64_t started, deadline; /* of its job */
+    uint32_t round;            /* of the back-off, when it began to open */
+    bool overran;
+    bool trial;   /* it began to open while opening was in doubt */
+    bool newborn; /* in the probe that completes its opening */
+    int64_t born;
+    double chance;
+    uint64_t seen;     /* its generation, and whether it was lent, at the last sweep */
+    int64_t seen_from; /* the first sweep that saw it so */
+    int64_t checked;   /* when its last probe, ping or reset ended */
+
+    cpool_histogram hold; /* here, so that a release writes no shared line */
+};
+
+#define CPOOL__SHELF_SIZE 64
+
+/* 64 entries, with a bit for each. */
+struct cpool__shelf {
+    uint64_t listed;               /* atomic: those that may be idle */
+    _Alignas(64) uint64_t resting; /* under the lock */
+    /* Each is written once, before its bit is first set. */
+    struct cpool__entry *entries[CPOOL__SHELF_SIZE];
+};
+
+/* What an acquire reads without the lock. Never changed, only replaced. */
+struct cpool__rules {
+    struct cpool__grace grace; /* these three serve its retirement, under the lock */
+    struct cpool__link link;
+    int graces_left;
+    struct cpool__terms terms;
+    uint32_t shelf_count;
+    struct cpool__shelf *shelves[];
+};
+
+/* Written only by its thread. When that exits, the lane waits for another. */
+struct cpool__lane {
+    struct cpool__lane_head head;
+    uint32_t shelf;          /* where its next search starts */
+    uint32_t sweeps;         /* the pool's, when that was chosen */
+    uint32_t samples_left;   /* in this burst of hold-time samples */
+    int64_t next_samples;    /* when the next burst may start */
+    int64_t turn_start;      /* when the queue last served this thread; 0 once it hands over */
+    uint64_t turn_first;     /* head.acquired at that time */
+    struct cpool__ring ring; /* hints: what it released besides the hot one */
+
+    /* Under the registry's lock. */
+    struct cpool__lane *older; /* among all the pool's lanes; never changes */
+    struct cpool__link spare;
+    struct cpool__guest *guest;
+
+    cpool__reader reader;
+};
+
+struct cpool_loop {
+    /* Fixed. */
+    cpool *pool;
+    void (*wake)(void *ctx);
+    void *wake_ctx;
+    int doorbell;
+
+    /* Atomic. */
+    bool news;        /* written under the lock: collect has work to do there */
+    uint32_t ringers; /* threads that are about to wake it, or doing so */
+
+    /* Its thread's: rings that were promised and not yet answered. */
+    int64_t owed;
+
+    /* Under the lock. */
+    struct cpool__link link;
+    struct cpool__list ended;  /* requests to collect */
+    struct cpool__list parked; /* requests out of the queue while it is stalled */
+    int32_t thread;            /* the one that last used it, or -1 */
+    int64_t patience;          /* how long a connection waits to be collected */
+    bool rung;                 /* once since `ended` was last found empty */
+    bool stalled;
+};
+
+/* Wake-ups that wait for the lock to be released. */
+struct cpool__wakes {
+    uint32_t count;
+    struct cpool__wakeup {
+        uint32_t *word; /* a futex, or */
+        cpool_loop *loop;
+    } items[8];
+};
+
+struct cpool {
+    /* Read by every acquire, and rarely written. */
+    struct cpool__head head;
+    uint32_t index; /* head.slot while it lends */
+    cpool_adapter adapter;
+    bool hooked;                /* the adapter has work to do at acquire or release */
+    struct cpool__rules *rules; /* atomic; written under the lock, as are the next two */
+    uint32_t ceiling;
+    uint32_t sweeps;
+
+    /* Fixed. A worker's body is a pointer because it calls the code that starts workers. */
+    void *(*worker_main)(void *pool);
+    struct cpool__cpus cpus;
+
+    /* Under the registry's lock; `lanes` is also read atomically. */
+    struct cpool__lane *lanes;
+    struct cpool__list spare_lanes;
+    cpool__epoch epoch;
+
+    /* Under the lock, and inherited by a forked child. */
+    cpool__reader writer;
+    cpool_policy asked, policy; /* before and after adjustment */
+    int64_t server_idle_limit_ms;
+    int64_t timed_since; /* when the terms last stopped being untimed */
+    uint32_t entry_count;
+    struct cpool__list loops;
+    bool paused, closed;
+    bool refuses; /* it was forked while it had connections of a driver that cannot bear that */
+    _Alignas(64) cpool__mutex mutex;
+
+    /* From here on, everything starts as zero, in a forked child too. */
+
+    /* Atomic, and read by out-of-line acquires and releases. */
+    _Alignas(64) uint32_t pending; /* under the lock: the length of the queue */
+    uint32_t live;                 /* under the lock: connections that are opening or open */
+    int64_t overdue_at;            /* under the lock: when the oldest waiter's patience ends */
+    uint32_t patrol;               /* rounds that the reaper has yet to make */
+    bool dormant;                  /* the reaper has stopped looking for traffic */
+    /* Atomic futex words. */
+    _Alignas(64) uint32_t bell; /* the reaper's */
+    uint32_t changes;           /* for warm and destroy */
+
+    /* The rest is under the lock. */
+    struct cpool__wakes wakes;
+
+    struct cpool__list queue;
+    struct cpool__heap requests; /* of all loops, from queueing to collection */
+    uint32_t parked;
+    uint32_t leaving;     /* blocking callers that were failed and have yet to notice */
+    uint32_t onlookers;   /* callers in warm or destroy */
+    uint32_t warming;     /* those in warm */
+    bool search_all;      /* an entry that is not WATCHED may be idle, or may not know of waiters */
+    bool tried;           /* a caller with a zero timeout will be back for the next result */
+    uint32_t refusals;    /* times that all waiters were failed at once, */
+    cpool_status refusal; /* and the last reason */
+    const char *shortage; /* what was lacking, for CPOOL_SYSTEM */
+
+    uint32_t places; /* opening, open and closing: the ceiling limits this */
+    uint32_t open, resting;
+    uint32_t checking;
+    uint32_t opens_on_time;
+    struct cpool__list vacant;
+    struct cpool__list opens, checks; /* oldest first */
+    struct cpool__entry *trial, *ping;
+    struct cpool__backoff backoff;
+    uint64_t random;
+
+    struct cpool__list backlog, idle_workers;
+    uint32_t backlog_length;
+    uint32_t workers;
+    uint32_t available;     /* workers that will look at the backlog before they sleep */
+    uint32_t starting;      /* threads that have yet to return from the start hook */
+    int64_t understaffed;   /* since when jobs have waited for a worker, or 0 */
+    cpool__thread departed; /* the worker that exited last; the next to exit joins it */
+    bool has_departed;
+
+    cpool__thread reaper;
+    bool has_reaper, reaping, finished;
+    int64_t alarm; /* when the reaper will wake */
+    int64_t sweep_at, patrol_at;
+    bool dozing;          /* it set `dormant` and has not seen that cleared */
+    uint32_t ping_cursor; /* entries below this have had their chance since the last sweep */
+    struct cpool__list retired_rules;
+
+    struct cpool__list reports;
+    uint32_t report_count;
+    uint64_t reports_dropped;
+    bool reporting;
+
+    int64_t counting_since;
+    cpool_stats counters; /* the running totals only */
+    cpool_histogram waits, open_times;
+    uint64_t dead; /* connections that failed a check */
+    int64_t dead_at,
+        healthy_at;  /* the last check that failed; the last open or probe that did not */
+    bool opens_dead; /* opening fails at the probe, not in create */
+    char open_failure[256], check_failure[256];
+};
+
+static inline struct cpool__entry *cpool__entry_of(struct cpool__latch *latch) {
+    return (struct cpool__entry *)(void *)latch;
+}
+
+static inline uint64_t cpool__word(const struct cpool__entry *entry) {
+    return CPOOL__LOAD(&entry->latch.word, SEQ_CST);
+}
+
+static inline bool cpool__is_idle(uint64_t word) {
+    return (word & CPOOL__STATE) == CPOOL__IDLE;
+}
+
+/* For an entry's owner. Others may set flags meanwhile. Returns the new word. */
+static uint64_t cpool__change_word(struct cpool__entry *entry, uint64_t clear, uint64_t set) {
+    uint64_t word = cpool__word(entry);
+    while (!CPOOL__CAS(&entry->latch.word, &word, (word & ~clear) | set))
+        continue;
+    return (word & ~clear) | set;
+}
+
+/* Loans that the connection has completed. */
+static inline uint64_t cpool__uses(const struct cpool__entry *entry, uint64_t word) {
+    return (word - CPOOL__LOAD(&entry->first, RELAXED)) / CPOOL__GENERATION;
+}
+
+enum cpool__condition {
+    CPOOL__FRESH,
+    CPOOL__STALE,
+    CPOOL__AGED,
+    CPOOL__WORN
+};
+
+/* Whether a connection may be lent. The true time is between `now` and `latest`. */
+static inline enum cpool__condition cpool__condition(const struct cpool__entry *entry,
+                                                     uint64_t word,
+                                                     const struct cpool__terms *terms, int64_t now,
+                                                     int64_t latest) {
+    if (latest >= CPOOL__LOAD(&entry->expires, RELAXED))
+        return CPOOL__AGED;
+    if (terms->maximum_uses && cpool__uses(entry, word) >= terms->maximum_uses)
+        return CPOOL__WORN;
+    return cpool__is_recent(terms, CPOOL__LOAD(&entry->used, RELAXED),
+                            CPOOL__LOAD(&entry->vouched, RELAXED), now)
+               ? CPOOL__FRESH
+               : CPOOL__STALE;
+}
+
+static inline bool cpool__is_lending(const cpool *pool) {
+    return CPOOL__LOAD(&pool->head.slot, RELAXED) == pool->index;
+}
+
+/* Pairs with set_policy, which stores the ceiling and then flags every word. */
+static inline bool cpool__has_surplus(const cpool *pool) {
+    return CPOOL__LOAD(&pool->live, SEQ_CST) > CPOOL__LOAD(&pool->ceiling, SEQ_CST);
+}
+
+#endif
+#ifndef CPOOL__SIGNALS_H
+#define CPOOL__SIGNALS_H
+/* The pool's lock, and how threads wake one another. A wake-up decided under the lock is sent after
+ * the unlock, so that the woken thread cannot preempt the lock's holder. By then the pool may be
+ * freed: a futex wake needs only the address, and a loop is not freed while it has ringers. */
+
+#define CPOOL__LOOP_CLOSING UINT32_C(0x80000000) /* in `ringers`: close waits for the last */
+#define CPOOL__PATROL_ROUNDS 2
+
+static void cpool__send(struct cpool__wakeup wakeup) {
+    cpool_loop *loop = wakeup.loop;
+    if (!loop) {
+        cpool__wake(wakeup.word);
+        return;
+    }
+    if (loop->wake) {
+        int saved = errno;
+        loop->wake(loop->wake_ctx);
+        errno = saved;
+    } else {
+        cpool__doorbell_ring(loop->doorbell);
+    }
+    uint32_t *ringers = &loop->ringers;
+    /* Pairs with the load in cpool_loop_close, which then frees the loop. */
+    if (CPOOL__ADD(ringers, UINT32_MAX, RELEASE) == (CPOOL__LOOP_CLOSING | 1))
+        cpool__wake(ringers);
+}
+
+static void cpool__lock(cpool *pool) {
+    cpool__mutex_lock(&pool->mutex);
+}
+
+static void cpool__unlock(cpool *pool) {
+    struct cpool__wakes wakes = pool->wakes;
+    pool->wakes.count = 0;
+    cpool__mutex_unlock(&pool->mutex);
+    for (uint32_t i = 0; i < wakes.count; i++)
+        cpool__send(wakes.items[i]);
+}
+
+/* Under the lock: sleeps without it, as cpool__sleep does. */
+static void cpool__sleep_unlocked(cpool *pool, uint32_t *word, uint32_t expected, int64_t until) {
+    cpool__unlock(pool);
+    cpool__sleep(word, expected, until);
+    cpool__lock(pool);
+}
+
+static void cpool__defer(cpool *pool, struct cpool__wakeup wakeup) {
+    if (pool->wakes.count < sizeof pool->wakes.items / sizeof *pool->wakes.items)
+        pool->wakes.items[pool->wakes.count++] = wakeup;
+    else
+        cpool__send(wakeup);
+}
+
+/* Under the lock: changes a futex word and wakes its sleepers. The store pairs with the load of a
+ * waiter, which may then leave without taking the lock. */
+static void cpool__signal(cpool *pool, uint32_t *word, uint32_t value) {
+    CPOOL__STORE(word, value, RELEASE);
+    cpool__defer(pool, (struct cpool__wakeup){.word = word});
+}
+
+/* Under the lock: wakes a loop, unless it has been woken and has not yet collected everything. */
+static void cpool__ring_loop(cpool *pool, cpool_loop *loop) {
+    if (loop->rung)
+        return;
+    loop->rung = true;
+    CPOOL__ADD(&loop->ringers, 1, RELAXED); /* close takes the lock before it looks */
+    cpool__defer(pool, (struct cpool__wakeup){.loop = loop});
+}
+
+/* Under the lock: lets warm and destroy look again. */
+static void cpool__announce(cpool *pool) {
+    if (pool->onlookers)
+        cpool__signal(pool, &pool->changes, pool->changes + 1);
+}
+
+/* Under the lock: waits for an announcement. The caller counts among the onlookers. */
+static void cpool__await_change(cpool *pool, int64_t until) {
+    cpool__sleep_unlocked(pool, &pool->changes, pool->changes, until);
+}
+
+/* Under the lock: has the reaper make a pass by `when`. Each pass forgets all reminders, so
+ * whatever still needs one must ask again during the pass. */
+static void cpool__remind(cpool *pool, int64_t when) {
+    if (when >= pool->alarm)
+        return;
+    pool->alarm = when;
+    if (!pool->reaping) {
+        CPOOL__ADD(&pool->bell, 1, RELAXED); /* the lock orders the alarm */
+        cpool__defer(pool, (struct cpool__wakeup){.word = &pool->bell});
+    }
+}
+
+/* Without the lock. The reaper reads the bell before `patrol` and `dormant`, and those are changed
+ * before the bell: it sees the change, or does not sleep. */
+static void cpool__rouse_reaper(cpool *pool) {
+    CPOOL__ADD(&pool->bell, 1, SEQ_CST);
+    cpool__wake(&pool->bell);
+}
+
+/* Without the lock: has the reaper search for idle connections on the waiters' behalf. It stays for
+ * a further round, so that steady renewals need no system call. */
+static void cpool__renew_patrol(cpool *pool) {
+    if (CPOOL__LOAD(&pool->patrol, SEQ_CST) != CPOOL__PATROL_ROUNDS &&
+        CPOOL__EXCHANGE(&pool->patrol, CPOOL__PATROL_ROUNDS, SEQ_CST) == 0)
+        cpool__rouse_reaper(pool);
+}
+
+#endif
+#ifndef CPOOL__RULES_H
+#define CPOOL__RULES_H
+/* The terms and the directory of shelves are read without the lock, inside an epoch section. A
+ * change publishes a copy, and the old one is freed once no section can still hold it. Nobody waits
+ * for that, so a reader that has stopped delays only the free. */
+
+/* Under the lock. Concurrency Kit 0.7.1 can end a grace period one epoch early on weakly ordered
+ * CPUs, so each copy sits out two. */
+static void cpool__reclaim_rules(cpool *pool) {
+    for (int pass = 0; pass < 2 && pool->retired_rules.first; pass++) {
+        cpool__grace_poll(&pool->writer);
+        CPOOL__EACH (rules, &pool->retired_rules, struct cpool__rules, link) {
+            if (!rules->grace.over)
+                continue;
+            if (--rules->graces_left) {
+                cpool__grace_begin(&pool->writer, &rules->grace);
+            } else {
+                cpool__list_remove(&pool->retired_rules, &rules->link);
+                cpool__free(rules);
+            }
+        }
+    }
+}
+
+/* Under the lock: publishes `terms`, and `shelf` as one more if it is not NULL. False without
+ * memory. */
+static bool cpool__replace_rules(cpool *pool, struct cpool__terms terms,
+                                 struct cpool__shelf *shelf) {
+    struct cpool__rules *old = pool->rules;
+    uint32_t count = old ? old->shelf_count : 0;
+    struct cpool__rules *rules = cpool__allocate(sizeof *rules + (count + 1) * sizeof(void *));
+    if (!rules)
+        return false;
+    rules->terms = terms;
+    if (old)
+        memcpy(rules->shelves, old->shelves, count * sizeof(void *));
+    rules->shelves[count] = shelf;
+    rules->shelf_count = count + (shelf != NULL);
+    CPOOL__STORE(&pool->rules, rules, SEQ_CST); /* pairs with cpool__current_rules */
+    if (old) {
+        old->graces_left = 2;
+        cpool__list_insert(&pool->retired_rules, &old->link, NULL);
+        cpool__grace_begin(&pool->writer, &old->grace);
+        cpool__reclaim_rules(pool);
+    }
+    return true;
+}
+
+/* Inside a section. */
+static inline const struct cpool__rules *cpool__current_rules(const cpool *pool) {
+    return CPOOL__LOAD(&pool->rules, SEQ_CST);
+}
+
+/* When no reader is left. */
+static void cpool__free_retired_rules(cpool *pool) {
+    CPOOL__EACH (rules, &pool->retired_rules, struct cpool__rules, link)
+        cpool__free(rules);
+}
+
+#endif
+#ifndef CPOOL__SHELVES_H
+#define CPOOL__SHELVES_H
+/* How any thread finds an idle connection, whichever thread released it.
+ *
+ * A set bit says that an entry may be idle. It stays set while the entry is lent and returned by
+ * hits, which therefore write no shared line. A search that meets a busy entry clears its bit and
+ * then flags it WATCHED, so that its release sets the bit again. Thus a search passes each busy
+ * entry once, and: an entry that is not listed is busy and WATCHED, or one thread is between those
+ * two steps and will look at it again. A thread that stops there hides that one connection, as if
+ * it had borrowed it. All steps are sequentially consistent. */
+
+static inline void cpool__enlist(struct cpool__entry *entry) {
+    if (!(CPOOL__LOAD(&entry->shelf->listed, SEQ_CST) & entry->bit))
+        CPOOL__OR(&entry->shelf->listed, entry->bit, SEQ_CST);
+}
+
+/* Returns the entry's word. If that is idle after all, the entry is listed again. */
+static uint64_t cpool__delist(cpool *pool, struct cpool__entry *entry) {
+    CPOOL__AND(&entry->shelf->listed, ~entry->bit, SEQ_CST);
+    uint64_t word = cpool__word(entry);
+    while (!(word & CPOOL__WATCHED) &&
+           !CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__WATCHED))
+        continue;
+    if (cpool__is_idle(word)) {
+        cpool__enlist(entry);
+        if (CPOOL__LOAD(&pool->pending, SEQ_CST)) /* a waiter may have searched meanwhile */
+            cpool__renew_patrol(pool);
+    }
+    return word | CPOOL__WATCHED;
+}
+
+/* One pass over the shelves, lowest entry first. Traffic thus gathers on the low entries, and the
+ * high ones fall idle and close. */
+struct cpool__search {
+    const struct cpool__rules *rules;
+    uint32_t shelf, shelves_left;
+    uint64_t bits;
+    bool all; /* otherwise it spares entries that are not WATCHED: some thread has its turn there */
+};
+
+static inline struct cpool__search cpool__search_from(const struct cpool__rules *rules,
+                                                      uint32_t shelf, bool all) {
+    return (struct cpool__search){
+        .rules = rules, .shelf = shelf - 1, .shelves_left = rules->shelf_count, .all = all};
+}
+
+/* The next entry that was idle, and its word at that moment; or NULL. */
+static inline struct cpool__entry *cpool__search_next(cpool *pool, struct cpool__search *search,
+                                                      uint64_t *word) {
+    const struct cpool__rules *rules = search->rules;
+    for (;;) {
+        while (!search->bits) {
+            if (!search->shelves_left)
+                return NULL;
+            search->shelves_left--;
+            if (++search->shelf >= rules->shelf_count)
+                search->shelf = 0;
+            search->bits = CPOOL__LOAD(&rules->shelves[search->shelf]->listed, SEQ_CST);
+        }
+        struct cpool__entry *entry =
+            rules->shelves[search->shelf]->entries[__builtin_ctzll(search->bits)];
+        search->bits &= search->bits - 1;
+        *word = cpool__word(entry);
+        if (!search->all && !(*word & CPOOL__WATCHED))
+            continue;
+        if (!cpool__is_idle(*word))
+            *word = cpool__delist(pool, entry);
+        if (cpool__is_idle(*word))
+            return entry;
+    }
+}
+
+/* After a failed swap: has the search look at the same entry again. */
+static inline void cpool__search_again(struct cpool__search *search,
+                                       const struct cpool__entry *entry) {
+    search->bits |= entry->bit;
+}
+
+/* The rest is under the lock. */
+
+static struct cpool__entry *cpool__entry_at(const cpool *pool, uint32_t index) {
+    return pool->rules->shelves[index / CPOOL__SHELF_SIZE]->entries[index % CPOOL__SHELF_SIZE];
+}
+
+/* An entry without a connection, or NULL without memory. */
+static struct cpool__entry *cpool__take_vacant(cpool *pool) {
+    if (pool->vacant.first)
+        return CPOOL__ITEM(cpool__list_pop(&pool->vacant), struct cpool__entry, link);
+    uint32_t index = pool->entry_count;
+    if (index == pool->rules->shelf_count * CPOOL__SHELF_SIZE) {
+        struct cpool__shelf *shelf = cpool__allocate(sizeof *shelf);
+        if (!shelf || !cpool__replace_rules(pool, pool->rules->terms, shelf)) {
+            cpool__free(shelf);
+            return NULL;
+        }
+    }
+    struct cpool__entry *entry = cpool__allocate(sizeof *entry);
+    if (!entry)
+        return NULL;
+    entry->latch.word = CPOOL__KEPT;
+    entry->pool = pool;
+    entry->shelf = pool->rules->shelves[index / CPOOL__SHELF_SIZE];
+    entry->bit = UINT64_C(1) << index % CPOOL__SHELF_SIZE;
+    entry->shelf->entries[index % CPOOL__SHELF_SIZE] = entry;
+    pool->entry_count++;
+    return entry;
+}
+
+/* The new generation makes every old lease, and every swap that was being prepared, fail. */
+static void cpool__vacate(cpool *pool, struct cpool__entry *entry) {
+    uint64_t generation = (cpool__word(entry) & ~CPOOL__MARKS) + CPOOL__GENERATION;
+    CPOOL__STORE(&entry->latch.word, generation | CPOOL__KEPT, SEQ_CST);
+    entry->duty = CPOOL__VACANT;
+    cpool__list_insert(&pool->vacant, &entry->link, pool->vacant.first);
+}
+
+/* Makes an entry of the caller's idle, for anyone to take. */
+static void cpool__shelve(struct cpool__entry *entry) {
+    entry->duty = CPOOL__CIRCULATING;
+    cpool__change_word(entry, CPOOL__STATE, CPOOL__IDLE | CPOOL__WATCHED);
+    cpool__enlist(entry);
+}
+
+/* Takes an entry of the caller's out of circulation. */
+static void cpool__keep(struct cpool__entry *entry, enum cpool__duty duty) {
+    entry->duty = duty;
+    cpool__change_word(entry, CPOOL__STATE, CPOOL__KEPT);
+}
+
+static void cpool__rest(cpool *pool, struct cpool__entry *entry) {
+    cpool__keep(entry, CPOOL__RESTING);
+    entry->shelf->resting |= entry->bit;
+    pool->resting++;
+}
+
+/* Takes an entry that is resting, or idle with this very word. */
+static bool cpool__seize(cpool *pool, struct cpool__entry *entry, uint64_t word) {
+    if (entry->duty != CPOOL__RESTING)
+        return cpool__is_idle(word) && CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__HELD);
+    entry->shelf->resting &= ~entry->bit;
+    pool->resting--;
+    return true;
+}
+
+/* The lowest resting entry, or NULL. */
+static struct cpool__entry *cpool__seize_resting(cpool *pool) {
+    if (!pool->resting)
+        return NULL;
+    struct cpool__shelf *const *shelf = pool->rules->shelves;
+    while (!(*shelf)->resting)
+        shelf++;
+    struct cpool__entry *entry = (*shelf)->entries[__builtin_ctzll((*shelf)->resting)];
+    cpool__seize(pool, entry, CPOOL__KEPT);
+    return entry;
+}
+
+#endif
+#ifndef CPOOL__LANES_H
+#define CPOOL__LANES_H
+/* Which lane each thread has in each pool. A thread finds its lane in a table of its own, at the
+ * pool's index. The registry's lock covers all changes: a thread's first use of a pool, its exit,
+ * and a pool's creation and end. It is taken before any pool's lock.
+ *
+ * A lane holds only hints, so a thread that exits or stops keeps no connection from anyone. With
+ * the last pool, everything here is given back, so that the code can be unloaded. */
+
+#ifndef CPOOL_STATIC
+__thread struct cpool__table cpool__table;
+#endif
+
+/* A thread that has lanes. */
+struct cpool__guest {
+    struct cpool__link link;
+    struct cpool__table *table;
+    int32_t thread;
+    struct cpool__lane_head *first_lanes[8]; /* its table, until that must grow */
+};
+
+static __thread struct cpool__guest cpool__guest;
+
+static struct {
+    cpool__mutex mutex;
+    cpool **pools; /* by index */
+    uint32_t capacity, count;
+    uint32_t first_gap; /* no index below this is free */
+    struct cpool__list guests;
+    cpool__exit_hook exit_hook; /* one for all pools: a process has few thread keys */
+} cpool__registry = {.mutex = CPOOL__MUTEX_INITIALIZER};
+
+static struct cpool__lane *cpool__whole_lane(struct cpool__lane_head *head) {
+    return (struct cpool__lane *)(void *)head;
+}
+
+/* The calling thread's lane, or NULL. */
+static inline struct cpool__lane *cpool__own_lane(const cpool *pool) {
+    return cpool__whole_lane(cpool__lane_at(pool->index));
+}
+
+static void cpool__dismiss_guest(struct cpool__guest *guest) {
+    struct cpool__table *table = guest->table;
+    for (uint32_t index = 0; index < table->size; index++) {
+        struct cpool__lane *lane = cpool__whole_lane(table->lanes[index]);
+        if (!lane)
+            continue;
+        struct cpool__list *spares = &cpool__registry.pools[index]->spare_lanes;
+        lane->guest = NULL;
+        cpool__list_insert(spares, &lane->spare, spares->first);
+    }
+    if (table->lanes != guest->first_lanes)
+        cpool__free(table->lanes);
+    table->lanes = NULL;
+    table->size = 0;
+    cpool__list_remove(&cpool__registry.guests, &guest->link);
+    memset(guest, 0, sizeof *guest);
+}
+
+static void cpool__on_thread_exit(void *argument) {
+    struct cpool__guest *guest = argument;
+    cpool__mutex_lock(&cpool__registry.mutex);
+    if (guest->table)
+        cpool__dismiss_guest(guest);
+    cpool__mutex_unlock(&cpool__registry.mutex);
+}
+
+/* Makes the calling thread's table reach `index`. False without memory. */
+static bool cpool__extend_table(uint32_t index) {
+    struct cpool__guest *guest = &cpool__guest;
+    struct cpool__table *table = &cpool__table;
+    if (!guest->table) {
+        if (!cpool__exit_hook_arm(cpool__registry.exit_hook, guest))
+            return false;
+        guest->table = table;
+        guest->thread = cpool__thread_id();
+        table->lanes = guest->first_lanes;
+        table->size = sizeof guest->first_lanes / sizeof(void *);
+        cpool__list_insert(&cpool__registry.guests, &guest->link, NULL);
+    }
+    if (index < table->size)
+        return true;
+    uint32_t size = index + index / 2;
+    struct cpool__lane_head **lanes = cpool__allocate(size * sizeof(void *));
+    if (!lanes)
+        return false;
+    memcpy(lanes, table->lanes, table->size * sizeof(void *));
+    if (table->lanes != guest->first_lanes)
+        cpool__free(table->lanes);
+    table->lanes = lanes;
+    table->size = size;
+    return true;
+}
+
+static struct cpool__lane *cpool__spare_lane(cpool *pool) {
+    if (pool->spare_lanes.first)
+        return CPOOL__ITEM(cpool__list_pop(&pool->spare_lanes), struct cpool__lane, spare);
+    struct cpool__lane *lane = cpool__allocate(sizeof *lane);
+    if (!lane)
+        return NULL;
+    cpool__ring_init(&lane->ring);
+    cpool__epoch_join(&pool->epoch, &lane->reader);
+    lane->older = pool->lanes;
+    CPOOL__STORE(&pool->lanes, lane, RELEASE); /* pairs with the walk in the statistics */
+    return lane;
+}
+
+static __attribute__((noinline)) struct cpool__lane *cpool__open_lane(cpool *pool) {
+    cpool__mutex_lock(&cpool__registry.mutex);
+    struct cpool__lane *lane = cpool__extend_table(pool->index) ? cpool__spare_lane(pool) : NULL;
+    if (lane) {
+        lane->guest = &cpool__guest;
+        lane->head.thread = cpool__guest.thread;
+        lane->turn_start = 0;
+        cpool__table.lanes[pool->index] = &lane->head;
+    }
+    cpool__mutex_unlock(&cpool__registry.mutex);
+    return lane;
+}
+
+/* The calling thread's lane, made if need be. NULL without memory. */
+static inline struct cpool__lane *cpool__need_lane(cpool *pool) {
+    struct cpool__lane *lane = cpool__own_lane(pool);
+    return CPOOL__LIKELY(lane) ? lane : cpool__open_lane(pool);
+}
+
+/* With the registry's lock: gives the pool its index. Returns what was lacking, or NULL. */
+static const char *cpool__register(cpool *pool) {
+    if (!cpool__registry.count &&
+        !cpool__exit_hook_create(&cpool__registry.exit_hook, cpool__on_thread_exit))
+        return "thread key";
+    if (cpool__registry.count == cpool__registry.capacity) {
+        uint32_t capacity = 2 * cpool__registry.capacity + 8;
+        cpool **pools = cpool__allocate(capacity * sizeof(void *));
+        if (!pools) {
+            if (!cpool__registry.count)
+                cpool__exit_hook_delete(cpool__registry.exit_hook);
+            return "memory";
+        }
+        if (cpool__registry.count)
+            memcpy(pools, cpool__registry.pools, cpool__registry.count * sizeof(void *));
+        cpool__free(cpool__registry.pools);
+        cpool__registry.pools = pools;
+        cpool__registry.capacity = capacity;
+    }
+    while (cpool__registry.pools[cpool__registry.first_gap])
+        cpool__registry.first_gap++;
+    pool->head.slot = pool->index = cpool__registry.first_gap;
+    cpool__registry.pools[pool->index] = pool;
+    cpool__registry.count++;
+    return NULL;
+}
+
+/* Frees the pool's lanes and index. */
+static void cpool__unregister(cpool *pool) {
+    cpool__mutex_lock(&cpool__registry.mutex);
+    for (struct cpool__lane *lane = pool->lanes, *older; lane; lane = older) {
+        older = lane->older;
+        if (lane->guest)
+            lane->guest->table->lanes[pool->index] = NULL;
+        cpool__free(lane);
+    }
+    cpool__registry.pools[pool->index] = NULL;
+    if (pool->index < cpool__registry.first_gap)
+        cpool__registry.first_gap = pool->index;
+    if (!--cpool__registry.count) {
+        CPOOL__EACH (guest, &cpool__registry.guests, struct cpool__guest, link)
+            cpool__dismiss_guest(guest);
+        cpool__exit_hook_delete(cpool__registry.exit_hook);
+        cpool__free(cpool__registry.pools);
+        cpool__registry.pools = NULL;
+        cpool__registry.capacity = 0;
+    }
+    cpool__mutex_unlock(&cpool__registry.mutex);
+}
+
+#endif
+#ifndef CPOOL__EVENTS_H
+#define CPOOL__EVENTS_H
+/* Reports for the observer. They are posted under the lock and delivered in order by one worker at
+ * a time, so that a slow observer or a full pipe delays no borrower and no timer. */
+
+#define CPOOL__REPORT_LIMIT 1024 /* undelivered reports; more are counted and dropped */
+#define CPOOL__LINES_PER_SPELL 10
+#define CPOOL__SPELL (10000 * CPOOL__MS)
+
+struct cpool__report {
+    struct cpool__link link;
+    cpool_event event;
+    char message[512];
+};
+
+/* Standard error gets a few lines of each kind in each spell of time, from all pools together. The
+ * counts order nothing, and a race costs a line at most. */
+static void cpool__print_event(const cpool_event *event) {
+    static struct {
+        int64_t spell_end;
+        uint64_t lines;
+    } quotas[CPOOL_EVENT_DROPPED + 1];
+    int64_t now = cpool__now();
+    uint64_t before = 0;
+    if (now >= CPOOL__LOAD(&quotas[event->kind].spell_end, RELAXED)) {
+        CPOOL__STORE(&quotas[event->kind].spell_end, now + CPOOL__SPELL, RELAXED);
+        before = CPOOL__EXCHANGE(&quotas[event->kind].lines, 0, RELAXED);
+    }
+    uint64_t line = CPOOL__ADD(&quotas[event->kind].lines, 1, RELAXED) + 1;
+    if (line > CPOOL__LINES_PER_SPELL)
+        return;
+    char note[64] = "";
+    if (line == CPOOL__LINES_PER_SPELL)
+        snprintf(note, sizeof note, " (no more like this for a few seconds)");
+    else if (before > CPOOL__LINES_PER_SPELL)
+        snprintf(note, sizeof note, " (%llu like this were not shown)",
+                 (unsigned long long)(before - CPOOL__LINES_PER_SPELL));
+    fprintf(stderr, "cpool \"%s\": %s%s\n", event->pool_name, event->message, note);
+}
+
+/* Without the lock. */
+static void cpool__tell(const cpool_policy *policy, cpool_event event) {
+    int saved = errno;
+    event.pool_name = policy->name;
+    if (policy->observer)
+        policy->observer(policy->observer_ctx, &event);
+    else
+        cpool__print_event(&event);
+    errno = saved;
+}
+
+/* The rest is under the lock. */
+
+/* The caller dispatches afterwards, which finds the report a worker. */
+__attribute__((format(printf, 3, 4))) static void cpool__post(cpool *pool, cpool_event event,
+                                                              const char *format, ...) {
+    struct cpool__report *report =
+        pool->report_count < CPOOL__REPORT_LIMIT ? cpool__allocate(sizeof *report) : NULL;
+    if (!report) {
+        pool->reports_dropped++;
+        return;
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(report->message, sizeof report->message, format, arguments);
+    va_end(arguments);
+    report->event = event;
+    report->event.message = report->message;
+    cpool__list_insert(&pool->reports, &report->link, NULL);
+    pool->report_count++;
+}
+
+/* An event about the entry's latest loan. */
+static cpool_event cpool__loan_event(cpool_event_kind kind, const struct cpool__entry *entry,
+                                     int64_t age) {
+    const char *site = CPOOL__LOAD(&entry->latch.site, RELAXED);
+    return (cpool_event){.kind = kind,
+                         .site = site ? site : "an unknown place",
+                         .thread = CPOOL__LOAD(&entry->latch.thread, RELAXED),
+                         .age_ms = age / CPOOL__MS};
+}
+
+/* Without a clock in the policy, hits leave no start time; all that is known is when that changed.
+ */
+static int64_t cpool__loan_start(const cpool *pool, const struct cpool__entry *entry) {
+    return cpool__max(CPOOL__LOAD(&entry->used, RELAXED), pool->timed_since);
+}
+
+static void cpool__post_rollback(cpool *pool, const struct cpool__entry *entry) {
+    cpool_event loan = cpool__loan_event(CPOOL_EVENT_ROLLBACK, entry, 0);
+    pool->counters.rollbacks++;
+    cpool__post(pool, loan,
+                "rolled back a transaction that was left open by the loan from %s (thread %d): "
+                "is a commit missing?",
+                loan.site, loan.thread);
+}
+
+static bool cpool__needs_reporter(const cpool *pool) {
+    return !pool->reporting && (pool->reports.first || pool->reports_dropped);
+}
+
+/* Delivers one report, releasing the lock meanwhile. */
+static void cpool__deliver(cpool *pool) {
+    struct cpool__report *report =
+        CPOOL__ITEM(cpool__list_pop(&pool->reports), struct cpool__report, link);
+    char loss[64];
+    if (report) {
+        pool->report_count--;
+    } else {
+        snprintf(loss, sizeof loss, "%llu reports were dropped",
+                 (unsigned long long)pool->reports_dropped);
+        pool->reports_dropped = 0;
+    }
+    cpool_policy policy = pool->policy;
+    cpool__unlock(pool);
+    cpool__tell(&policy, report ? report->event
+                                : (cpool_event){.kind = CPOOL_EVENT_DROPPED, .message = loss});
+    cpool__free(report);
+    cpool__lock(pool);
+}
+
+static void cpool__free_reports(cpool *pool) {
+    CPOOL__EACH (report, &pool->reports, struct cpool__report, link)
+        cpool__free(report);
+}
+
+#endif
+#ifndef CPOOL__JOBS_H
+#define CPOOL__JOBS_H
+/* Starting the adapter calls that may block, and finding them workers. All under the lock. */
+
+/* Up to this many workers start as soon as a job has none. Beyond it, a few more start whenever
+ * jobs have waited a while: stuck calls hold up no others, and a mass closing needs no crowd. */
+#define CPOOL__EAGER_WORKERS 32
+#define CPOOL__HIRING_DELAY (2 * CPOOL__MS)
+#define CPOOL__HIRES 4
+/* When to try again after the system had no memory or thread. */
+#define CPOOL__RETRY (10 * CPOOL__MS)
+
+struct cpool__idle_worker {
+    struct cpool__link link;
+    uint32_t summoned; /* futex word */
+};
+
+static void cpool__add_live(cpool *pool, int change) {
+    CPOOL__STORE(&pool->live, pool->live + (uint32_t)change, SEQ_CST);
+}
+
+/* For an entry of the caller's. Callers wait for every job but a close, so closes go last. */
+static void cpool__queue_job(cpool *pool, struct cpool__entry *entry, enum cpool__duty duty) {
+    cpool__keep(entry, duty);
+    entry->deadline = CPOOL_FOREVER;
+    entry->overran = false;
+    cpool__list_insert(&pool->backlog, &entry->link,
+                       duty == CPOOL__CLOSING ? NULL : pool->backlog.first);
+    pool->backlog_length++;
+}
+
+/* Reserves a place and starts to fill it. False without memory. */
+static bool cpool__start_open(cpool *pool) {
+    CPOOL__ASSERT(pool->places < pool->ceiling);
+    struct cpool__entry *entry = cpool__take_vacant(pool);
+    if (!entry)
+        return false;
+    pool->places++;
+    cpool__add_live(pool, 1);
+    pool->opens_on_time++;
+    entry->round = pool->backoff.round;
+    entry->newborn = false;
+    entry->trial = pool->backoff.suspicious;
+    if (entry->trial)
+        pool->trial = entry;
+    cpool__list_insert(&pool->opens, &entry->watch, NULL);
+    cpool__queue_job(pool, entry, CPOOL__OPENING);
+    return true;
+}
+
+/* Lets the next trial start, if this entry's was the one that held it back. */
+static void cpool__end_trial(cpool *pool, const struct cpool__entry *entry) {
+    if (pool->trial == entry)
+        pool->trial = NULL;
+}
+
+static void cpool__start_check(cpool *pool, struct cpool__entry *entry, enum cpool__duty duty,
+                               int64_t now) {
+    pool->checking++;
+    entry->started = now;
+    cpool__list_insert(&pool->checks, &entry->watch, NULL);
+    cpool__queue_job(pool, entry, duty);
+}
+
+/* An open or check has ended or overrun: nobody counts on it any longer. */
+static void cpool__unwatch(cpool *pool, struct cpool__entry *entry) {
+    if (entry->overran)
+        return;
+    bool opening = entry->duty == CPOOL__OPENING;
+    cpool__list_remove(opening ? &pool->opens : &pool->checks, &entry->watch);
+    pool->opens_on_time -= opening;
+    if (pool->ping == entry)
+        pool->ping = NULL;
+}
+
+/* The connection no longer counts as open, though it keeps its place. */
+static void cpool__withdraw(cpool *pool) {
+    pool->open--;
+    cpool__add_live(pool, -1);
+}
+
+static void cpool__retire(cpool *pool, struct cpool__entry *entry, cpool_close_reason reason) {
+    cpool__withdraw(pool);
+    entry->reason = reason;
+    cpool__queue_job(pool, entry, CPOOL__CLOSING);
+}
+
+static void cpool__free_place(cpool *pool, struct cpool__entry *entry) {
+    CPOOL__ASSERT(pool->places > pool->live);
+    pool->places--;
+    cpool__vacate(pool, entry);
+}
+
+static void cpool__count_closed(cpool *pool, struct cpool__entry *entry,
+                                cpool_close_reason reason) {
+    pool->counters.closed++;
+    pool->counters.closed_for[reason]++;
+    cpool__free_place(pool, entry);
+}
+
+/* The entry's connection, whoever has it, is never lent again. */
+static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_reason reason) {
+    if (entry->duty == CPOOL__VACANT || entry->duty == CPOOL__CLOSING ||
+        cpool__word(entry) & CPOOL__DOOMED)
+        return;
+    entry->reason = reason;
+    CPOOL__OR(&entry->latch.word, CPOOL__DOOMED | CPOOL__WATCHED, SEQ_CST);
+    /* No borrower takes it now, so an idle word can only gain flags. */
+    uint64_t word;
+    do {
+        word = cpool__word(entry);
+        if (cpool__seize(pool, entry, word)) {
+            cpool__retire(pool, entry, reason);
+            return;
+        }
+    } while (cpool__is_idle(word));
+}
+
+static void cpool__summon(cpool *pool) {
+    struct cpool__idle_worker *worker =
+        CPOOL__ITEM(cpool__list_pop(&pool->idle_workers), struct cpool__idle_worker, link);
+    pool->available++;
+    cpool__signal(pool, &worker->summoned, 1);
+}
+
+/* Finds a worker for each job, now or through the reaper. False if there is work, but no worker
+ * exists and none could be started. */
+static bool cpool__staff(cpool *pool, int64_t now) {
+    uint32_t limit = CPOOL__EAGER_WORKERS;
+    if (pool->understaffed && now >= pool->understaffed + CPOOL__HIRING_DELAY) {
+        limit = (uint32_t)cpool__max(limit, pool->workers + CPOOL__HIRES);
+        pool->understaffed = 0;
+    }
+    while (pool->available < pool->backlog_length + cpool__needs_reporter(pool)) {
+        cpool__thread thread;
+        if (pool->idle_workers.first) {
+            cpool__summon(pool);
+        } else if (pool->workers >= limit) {
+            if (!pool->understaffed)
+                pool->understaffed = now;
+            cpool__remind(pool, pool->understaffed + CPOOL__HIRING_DELAY);
+            return true;
+        } else if (cpool__thread_start(&thread, pool->worker_main, pool, &pool->cpus)) {
+            pool->workers++;
+            pool->available++;
+            pool->starting++;
+        } else {
+            cpool__remind(pool, now + CPOOL__RETRY);
+            return pool->workers;
+        }
+    }
+    pool->understaffed = 0;
+    return true;
+}
+
+/* How each of the pool's threads begins. Returns with the lock. */
+static void cpool__begin_thread(cpool *pool, const char *name) {
+    cpool__thread_name(name);
+    cpool__lock(pool); /* its starter holds this until it has set the thread's CPUs */
+    void (*hook)(void *) = pool->policy.thread_start;
+    if (hook) {
+        void *ctx = pool->policy.thread_start_ctx;
+        cpool__unlock(pool);
+        hook(ctx);
+        cpool__lock(pool);
+    }
+    pool->starting--;
+    cpool__announce(pool);
+}
+
+#endif
+#ifndef CPOOL__QUEUE_H
+#define CPOOL__QUEUE_H
+/* The queue of waiters, oldest first, under the lock. A blocking caller and a loop's request are
+ * the same waiter. The first sleeps on its own state and keeps its own deadline; the second is in a
+ * heap, where the reaper keeps it. */
+
+/* Until the oldest waiter has waited this long, any running thread may overtake it. */
+#define CPOOL__PATIENCE (1000 * CPOOL__US)
+
+enum cpool__waiter_state {
+    CPOOL__QUEUED,
+    CPOOL__NUDGED, /* queued, and woken to look for an idle connection */
+    CPOOL__PARKED, /* its loop has stalled */
+    CPOOL__ENDED   /* with an outcome and, if that is CPOOL_OK, a held entry */
+};
+
+static struct cpool__waiter *cpool__waiter_of(struct cpool__link *link) {
+    return CPOOL__ITEM(link, struct cpool__waiter, link);
+}
+
+/* Only for a loop's request. */
+static void cpool__set_alarm(cpool *pool, struct cpool__waiter *waiter, int64_t when) {
+    waiter->alarm = when;
+    cpool__heap_sift(&pool->requests, waiter);
+    cpool__remind(pool, when);
+}
+
+/* The store to `pending` pairs with a release, which lists its entry and then loads `pending`; a
+ * waiter stores it and then searches. So one of the two sees the other. */
+static void cpool__queue_changed(cpool *pool, int change) {
+    if (pool->queue.first)
+        CPOOL__STORE(&pool->overdue_at,
+                     cpool__waiter_of(pool->queue.first)->since + CPOOL__PATIENCE, RELAXED);
+    CPOOL__STORE(&pool->pending, pool->pending + (uint32_t)change, SEQ_CST);
+}
+
+/* Inserts before the first waiter from `next` on that is younger; NULL is the end of the queue. */
+static void cpool__enqueue(cpool *pool, struct cpool__waiter *waiter, struct cpool__link *next) {
+    while (next && cpool__waiter_of(next)->since < waiter->since)
+        next = next->next;
+    pool->search_all |= !pool->pending;
+    CPOOL__STORE(&waiter->state, CPOOL__QUEUED, RELAXED); /* its own thread, or a loop's request */
+    waiter->entry = NULL;
+    cpool__list_insert(&pool->queue, &waiter->link, next);
+    cpool__queue_changed(pool, 1);
+    if (waiter->loop)
+        cpool__set_alarm(pool, waiter, waiter->deadline);
+}
+
+static void cpool__dequeue(cpool *pool, struct cpool__waiter *waiter) {
+    cpool__list_remove(&pool->queue, &waiter->link);
+    cpool__queue_changed(pool, -1);
+}
+
+/* Sets aside a request that is in no list, until its loop shows life. Nobody could observe its
+ * deadline before then. */
+static void cpool__park(cpool *pool, struct cpool__waiter *waiter) {
+    struct cpool__list *parked = &waiter->loop->parked;
+    struct cpool__link *next = NULL;
+    for (struct cpool__link *link = parked->last;
+         link && cpool__waiter_of(link)->since > waiter->since; link = link->previous)
+        next = link;
+    waiter->state = CPOOL__PARKED;
+    waiter->entry = NULL;
+    cpool__list_insert(parked, &waiter->link, next);
+    pool->parked++;
+    cpool__set_alarm(pool, waiter, CPOOL_FOREVER);
+}
+
+/* The oldest waiter that could use a connection now, or NULL. */
+static struct cpool__waiter *cpool__oldest(cpool *pool) {
+    struct cpool__waiter *waiter;
+    while ((waiter = cpool__waiter_of(pool->queue.first)) && waiter->loop &&
+           waiter->loop->stalled) {
+        cpool__dequeue(pool, waiter);
+        cpool__park(pool, waiter);
+    }
+    return waiter;
+}
+
+/* Ends a queued waiter's wait. A blocking one may be gone as soon as this returns. */
+static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_status outcome,
+                            int64_t now) {
+    cpool_loop *loop = waiter->loop;
+    bool own_thread = (loop ? loop->thread : waiter->thread) == cpool__guest.thread;
+    cpool__dequeue(pool, waiter);
+    waiter->outcome = outcome;
+    if (!loop) {
+        pool->leaving += outcome != CPOOL_OK;
+        if (own_thread)
+            CPOOL__STORE(&waiter->state, CPOOL__ENDED, RELAXED);
+        else
+            cpool__signal(pool, &waiter->state, CPOOL__ENDED);
+        return;
+    }
+    waiter->state = CPOOL__ENDED;
+    cpool__list_insert(&loop->ended, &waiter->link, NULL);
+    cpool__set_alarm(pool, waiter, now + loop->patience);
+    CPOOL__STORE(&loop->news, true, SEQ_CST); /* before the ring; pairs with collect */
+    if (!own_thread)
+        cpool__ring_loop(pool, loop);
+}
+
+/* Gives an entry of the caller's to a queued waiter. */
+static void cpool__grant(cpool *pool, struct cpool__waiter *waiter, struct cpool__entry *entry,
+                         int64_t now) {
+    entry->duty = CPOOL__CIRCULATING;
+    cpool__change_word(entry, CPOOL__STATE, CPOOL__HELD);
+    waiter->entry = entry;
+    cpool__conclude(pool, waiter, CPOOL_OK, now);
+}
+
+/* Fails every waiter, and every caller of warm. */
+static void cpool__refuse_all(cpool *pool, cpool_status reason, int64_t now) {
+    while (pool->queue.first)
+        cpool__conclude(pool, cpool__waiter_of(pool->queue.first), reason, now);
+    pool->refusal = reason;
+    pool->refusals++;
+}
+
+#endif
+#ifndef CPOOL__DISPATCH_H
+#define CPOOL__DISPATCH_H
+/* The one place that matches waiters with connections and decides what to probe or open. Whoever
+ * changes the pool under the lock calls cpool__dispatch before unlocking.
+ *
+ * No wake-up is lost. When it returns with waiters left, each connection is either WATCHED and
+ * busy, so that its release will see them; or in some thread's turn, and then the reaper patrols.
+ */
+
+/* Stale connections probed at once, beyond one a waiter, when a probe has stayed silent. */
+#define CPOOL__PARALLEL_PROBES 32
+
+/* Retires an entry of the caller's if it must not be lent again. */
+static bool cpool__retire_if_due(cpool *pool, struct cpool__entry *entry, int64_t now) {
+    uint64_t word = cpool__word(entry);
+    enum cpool__condition condition = cpool__condition(entry, word, &pool->rules->terms, now, now);
+    if (word & CPOOL__DOOMED)
+        cpool__retire(pool, entry, entry->reason);
+    else if (condition == CPOOL__AGED)
+        cpool__retire(pool, entry, CPOOL_CLOSE_LIFETIME);
+    else if (condition == CPOOL__WORN)
+        cpool__retire(pool, entry, CPOOL_CLOSE_USES);
+    else if (cpool__has_surplus(pool))
+        cpool__retire(pool, entry, CPOOL_CLOSE_SURPLUS);
+    else
+        return false;
+    return true;
+}
+
+static bool cpool__is_fresh(const cpool *pool, const struct cpool__entry *entry, int64_t now) {
+    return cpool__condition(entry, cpool__word(entry), &pool->rules->terms, now, now) ==
+           CPOOL__FRESH;
+}
+
+/* Decides the fate of a clean entry of the caller's: closed, lent, probed or idle. */
+static void cpool__offer(cpool *pool, struct cpool__entry *entry, int64_t now) {
+    if (cpool__retire_if_due(pool, entry, now))
+        return;
+    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
+    if (!waiter)
+        cpool__shelve(entry);
+    else if (cpool__is_fresh(pool, entry, now))
+        cpool__grant(pool, waiter, entry, now);
+    else
+        cpool__rest(pool, entry);
+}
+
+static bool cpool__has_demand(cpool *pool) {
+    return cpool__has_surplus(pool) || (!pool->paused && cpool__oldest(pool));
+}
+
+/* Offers idle connections for as long as there are waiters, or more connections than allowed. */
+static void cpool__serve(cpool *pool, int64_t now) {
+    while (pool->resting && cpool__has_surplus(pool))
+        cpool__retire(pool, cpool__seize_resting(pool), CPOOL_CLOSE_SURPLUS);
+    struct cpool__search search =
+        cpool__search_from(pool->rules, 0, pool->search_all || cpool__has_surplus(pool));
+    while (cpool__has_demand(pool)) {
+        uint64_t word;
+        struct cpool__entry *entry = cpool__search_next(pool, &search, &word);
+        if (!entry) {
+            pool->search_all = false;
+            return;
+        }
+        if (cpool__seize(pool, entry, word))
+            cpool__offer(pool, entry, now);
+        else
+            cpool__search_again(&search, entry);
+    }
+}
+
+/* Probes resting connections for the waiters. Returns how many waiters a probe or reset that is
+ * under way can be trusted to serve. */
+static uint32_t cpool__probe_for_waiters(cpool *pool, int64_t now) {
+    struct cpool__waiter *oldest = cpool__oldest(pool);
+    if (!oldest)
+        return 0;
+    bool impatient = now >= oldest->since + CPOOL__RELIANCE;
+    uint32_t wanted = pool->pending + (impatient && pool->checking ? CPOOL__PARALLEL_PROBES : 0);
+    uint32_t young = 0, newborn = 0;
+    int64_t first_start = now;
+    for (struct cpool__link *link = pool->checks.last; link && young < wanted;
+         link = link->previous) {
+        struct cpool__entry *entry = CPOOL__ITEM(link, struct cpool__entry, watch);
+        if (now >= entry->started + CPOOL__RELIANCE)
+            break;
+        young++;
+        newborn += entry->newborn;
+        first_start = entry->started;
+    }
+    for (; young < wanted && pool->resting; young++)
+        cpool__start_check(pool, cpool__seize_resting(pool), CPOOL__PROBING, now);
+    /* With nothing else to try, the end of the reliance changes nothing. */
+    if (young && (pool->resting || pool->places < pool->ceiling))
+        cpool__remind(pool, (impatient ? first_start : cpool__min(first_start, oldest->since)) +
+                                CPOOL__RELIANCE);
+    return impatient ? newborn : young;
+}
+
+/* Opens connections for the callers that nothing else will serve, and for the floor. False without
+ * memory. */
+static bool cpool__open_for(cpool *pool, uint32_t callers, int64_t now) {
+    uint32_t floor = pool->backoff.permanent && !pool->warming ? 0 : pool->policy.minimum_idle;
+    if (pool->warming && !floor)
+        floor = 1;
+    while ((pool->opens_on_time < callers || pool->open + pool->opens_on_time < floor) &&
+           pool->places < pool->ceiling && pool->opens_on_time < pool->policy.maximum_opening &&
+           !pool->trial) {
+        if (now < pool->backoff.until) {
+            cpool__remind(pool, pool->backoff.until);
+            break;
+        }
+        if (!cpool__start_open(pool)) {
+            cpool__remind(pool, now + CPOOL__RETRY);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void cpool__run_short(cpool *pool, const char *what, int64_t now) {
+    pool->shortage = what;
+    cpool__refuse_all(pool, CPOOL_SYSTEM, now);
+}
+
+static void cpool__supply(cpool *pool, int64_t now) {
+    if (pool->backoff.permanent && !pool->open && now < pool->backoff.until) {
+        cpool__refuse_all(pool, CPOOL_CONNECT_FAILED, now);
+        return;
+    }
+    uint32_t covered = cpool__probe_for_waiters(pool, now);
+    uint32_t callers = pool->pending > covered ? pool->pending - covered : 0;
+    if (!cpool__open_for(pool, callers, now) && !pool->live)
+        cpool__run_short(pool, "memory for a connection", now);
+}
+
+static void cpool__dispatch(cpool *pool, int64_t now) {
+    if (pool->closed) {
+        cpool__refuse_all(pool, CPOOL_CLOSED, now);
+    } else if (pool->has_reaper) {
+        cpool__serve(pool, now);
+        if (!pool->paused)
+            cpool__supply(pool, now);
+    }
+    if (!cpool__staff(pool, now) && pool->backlog_length)
+        cpool__run_short(pool, "thread for the adapter's calls", now);
+    cpool__announce(pool);
+}
+
+/* How most changes end. */
+static void cpool__dispatch_and_unlock(cpool *pool, int64_t now) {
+    cpool__dispatch(pool, now);
+    cpool__unlock(pool);
+}
+
+#endif
+#ifndef CPOOL__DIAGNOSE_H
+#define CPOOL__DIAGNOSE_H
+/* Why a caller got no connection. All under the lock. */
+
+#define CPOOL__HOLDERS_NAMED 3
+
+static bool cpool__opening_fails(const cpool *pool) {
+    return pool->backoff.failures &&
+           (pool->places < pool->ceiling || pool->live > pool->open || pool->trial);
+}
+
+/* The cause for a caller that has waited since `since`, and now gives up. */
+static cpool_status cpool__cause(const cpool *pool, int64_t since, int64_t now) {
+    if (pool->paused)
+        return CPOOL_EXHAUSTED;
+    if (cpool__opening_fails(pool))
+        return pool->opens_dead ? CPOOL_UNUSABLE : CPOOL_CONNECT_FAILED;
+    if (pool->live > pool->open)
+        return CPOOL_CONNECT_FAILED;
+    const struct cpool__entry *oldest = CPOOL__ITEM(pool->checks.first, struct cpool__entry, watch);
+    bool silent = oldest && now - oldest->started >= cpool__min(CPOOL__RELIANCE, (now - since) / 2);
+    bool failing = pool->dead_at >= since && pool->dead_at >= pool->healthy_at;
+    return silent || failing || pool->checking == pool->open ? CPOOL_UNUSABLE : CPOOL_EXHAUSTED;
+}
+
+static cpool_status cpool__count_timeout(cpool *pool, int64_t since, int64_t now) {
+    cpool_status cause = cpool__cause(pool, since, now);
+    pool->counters.timeouts++;
+    pool->counters.timeouts_exhausted += cause == CPOOL_EXHAUSTED;
+    pool->counters.timeouts_unusable += cause == CPOOL_UNUSABLE;
+    pool->counters.timeouts_connect_failed += cause == CPOOL_CONNECT_FAILED;
+    return cause;
+}
+
+__attribute__((format(printf, 2, 3))) static void cpool__append(cpool_error *error,
+                                                                const char *format, ...) {
+    size_t length = strlen(error->message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message + length, sizeof error->message - length, format, arguments);
+    va_end(arguments);
+}
+
+static bool cpool__is_lent(const struct cpool__entry *entry) {
+    return (cpool__word(entry) & CPOOL__STATE) == CPOOL__LENT;
+}
+
+static uint32_t cpool__loans_of(const cpool *pool, int32_t thread) {
+    uint32_t loans = 0;
+    for (uint32_t index = 0; index < pool->entry_count; index++) {
+        const struct cpool__entry *entry = cpool__entry_at(pool, index);
+        loans += cpool__is_lent(entry) && CPOOL__LOAD(&entry->latch.thread, RELAXED) == thread;
+    }
+    return loans;
+}
+
+/* `failed` is a blocking waiter that has just left the queue. */
+static void cpool__name_deadlock(const cpool *pool, const struct cpool__waiter *failed,
+                                 cpool_error *error) {
+    uint32_t most = cpool__loans_of(pool, failed->thread), held = most, threads = 1;
+    if (!held)
+        return;
+    CPOOL__EACH (waiter, &pool->queue, struct cpool__waiter, link) {
+        uint32_t loans = waiter->loop ? 0 : cpool__loans_of(pool, waiter->thread);
+        held += loans;
+        threads += loans > 0;
+        most = loans > most ? loans : most;
+    }
+    if (held == pool->open)
+        cpool__append(error,
+                      "; nested-acquire deadlock: every holder is waiting for another connection. "
+                      "For %u thread%s needing %u each, the safe maximum_pool_size is %llu",
+                      threads, threads == 1 ? "" : "s", most + 1,
+                      (unsigned long long)threads * most + 1);
+}
+
+static void cpool__name_holders(const cpool *pool, int64_t now, cpool_error *error) {
+    struct {
+        const struct cpool__entry *entry;
+        int64_t start;
+    } longest[CPOOL__HOLDERS_NAMED + 1];
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < pool->entry_count; index++) {
+        const struct cpool__entry *entry = cpool__entry_at(pool, index);
+        if (!cpool__is_lent(entry))
+            continue;
+        int64_t start = cpool__loan_start(pool, entry);
+        uint32_t rank = count;
+        for (; rank && longest[rank - 1].start > start; rank--)
+            longest[rank] = longest[rank - 1];
+        longest[rank].entry = entry;
+        longest[rank].start = start;
+        count += count < CPOOL__HOLDERS_NAMED;
+    }
+    for (uint32_t rank = 0; rank < count; rank++) {
+        cpool_event loan =
+            cpool__loan_event(CPOOL_EVENT_LEAK, longest[rank].entry, now - longest[rank].start);
+        cpool__append(error, "%s%s (thread %d, %s%lld ms)", rank ? ", " : "; held longest by ",
+                      loan.site, loan.thread, pool->rules->terms.untimed ? "at most " : "",
+                      (long long)loan.age_ms);
+    }
+}
+
+/* Fills `error` for a waiter that is out of the queue, and returns `status`. */
+static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter *waiter,
+                                   cpool_status status, cpool_error *error) {
+    if (!error)
+        return status;
+    int64_t now = cpool__now();
+    long long waited = (cpool__min(now, waiter->deadline) - waiter->since) / CPOOL__MS;
+    cpool_fail(error, status, "pool \"%s\" ", pool->policy.name);
+    if (status == CPOOL_CLOSED) {
+        cpool__append(error, "is shut down");
+        return status;
+    }
+    if (status == CPOOL_SYSTEM)
+        cpool__append(error, "got no %s from the system", pool->shortage);
+    else if (status == CPOOL_OVERLOADED)
+        cpool__append(error, "is overloaded: maximum_pending (%u) callers already wait",
+                      pool->policy.maximum_pending);
+    else if (pool->paused)
+        cpool__append(error, "is paused, and lent nothing in %lld ms", waited);
+    else if (status == CPOOL_WOULD_BLOCK)
+        cpool__append(error, "has no connection ready");
+    else if (status == CPOOL_EXHAUSTED)
+        cpool__append(error, "is exhausted: every connection stayed busy for %lld ms", waited);
+    else if (status == CPOOL_UNUSABLE)
+        cpool__append(error, "found only dead or silent connections in %lld ms: %llu failed",
+                      waited, (unsigned long long)(pool->dead - waiter->dead_before));
+    else if (pool->backoff.failures)
+        cpool__append(error, "could not open a connection in %lld ms: %u failure%s in a row",
+                      waited, pool->backoff.failures, pool->backoff.failures == 1 ? "" : "s");
+    else
+        cpool__append(error, "could not open a connection in %lld ms: opening has not finished",
+                      waited);
+    cpool__append(error, " (%u of %u open, %u being checked, %u opening, %u closing, %u waiting)",
+                  pool->open, pool->ceiling, pool->checking, pool->live - pool->open,
+                  pool->places - pool->live, pool->pending + pool->parked);
+    if (status == CPOOL_EXHAUSTED && !pool->paused) {
+        if (!waiter->loop && waiter->thread)
+            cpool__name_deadlock(pool, waiter, error);
+        cpool__name_holders(pool, now, error);
+    } else if (status == CPOOL_UNUSABLE && pool->dead > waiter->dead_before) {
+        cpool__append(error, ": %s", pool->check_failure);
+    } else if (status == CPOOL_CONNECT_FAILED ? pool->backoff.failures
+                                              : cpool__opening_fails(pool)) {
+        cpool__append(error, ": %s", pool->open_failure);
+    }
+    return status;
+}
+
+static cpool_status cpool__check_timeout(int64_t timeout_ms, cpool_error *error) {
+    if (timeout_ms < 0)
+        return cpool_fail(error, CPOOL_INVALID, "timeout_ms is %lld; it must be at least 0",
+                          (long long)timeout_ms);
+    return CPOOL_OK;
+}
+
+#endif
+#ifndef CPOOL__FAILURES_H
+#define CPOOL__FAILURES_H
+/* Recording failed opens and checks, for the back-off and for error messages. Under the lock. */
+
+/* Drivers end their messages with a newline, or spread them over lines. */
+static void cpool__copy_line(char line[256], const char *text, const char *if_empty) {
+    snprintf(line, 256, "%.255s", *text ? text : if_empty);
+    char *end = line;
+    for (char *at = line; *at; at++) {
+        if ((unsigned char)*at <= ' ')
+            *at = ' ';
+        else
+            end = at + 1;
+    }
+    *end = 0;
+}
+
+/* An attempt that overran was counted then; its return adds only what the adapter had to say. */
+static void cpool__open_failed(cpool *pool, struct cpool__entry *entry, const char *why,
+                               bool permanent, int64_t now) {
+    cpool__end_trial(pool, entry);
+    cpool__backoff_fail(&pool->backoff, entry->round, permanent, now);
+    if (entry->overran && !*why)
+        return;
+    pool->opens_dead = entry->duty != CPOOL__OPENING;
+    cpool__copy_line(pool->open_failure, why,
+                     pool->opens_dead ? "a new connection failed its probe"
+                                      : "the adapter gave no reason");
+    if (entry->overran)
+        return;
+    pool->counters.open_failures++;
+    cpool__post(pool, (cpool_event){.kind = CPOOL_EVENT_OPEN_FAILED},
+                "could not open a connection%s: %s",
+                permanent ? ", and retrying will not help" : "", pool->open_failure);
+}
+
+static void cpool__check_failed(cpool *pool, struct cpool__entry *entry, const char *why,
+                                int64_t now) {
+    pool->dead += !entry->overran;
+    pool->dead_at = now;
+    cpool__copy_line(pool->check_failure, why, "the adapter gave no reason");
+    if (entry->newborn)
+        cpool__open_failed(pool, entry, why, false, now);
+}
+
+#endif
+#ifndef CPOOL__HOOKS_H
+#define CPOOL__HOOKS_H
+/* Calling the adapter about a connection that the caller owns. All without the lock. */
+
+typedef cpool_verdict (*cpool__hook)(void *ctx, void *conn, cpool_call *call);
+
+/* Field by field: clearing the whole message would cost more than a hit. */
+static inline void cpool__begin_call(cpool_call *call, const struct cpool__entry *entry,
+                                     int64_t deadline) {
+    call->deadline_ns = deadline;
+    call->permanent = false;
+    call->message[0] = 0;
+    call->state = entry->state;
+    call->idle_limit_ms = 0;
+    call->descriptor = 0;
+    call->unchanged = entry->unchanged;
+    call->rolled_back = false;
+}
+
+static inline void cpool__end_call(cpool *pool, struct cpool__entry *entry,
+                                   const cpool_call *call) {
+    entry->state = call->state;
+    if (CPOOL__UNLIKELY(call->rolled_back)) {
+        cpool__lock(pool);
+        cpool__post_rollback(pool, entry);
+        cpool__dispatch_and_unlock(pool, cpool__now());
+    }
+}
+
+/* Runs a non-blocking hook, and keeps its verdict in the entry. */
+static inline void cpool__ask(cpool *pool, struct cpool__entry *entry, cpool__hook hook,
+                              cpool_call *call) {
+    int saved = errno;
+    cpool__begin_call(call, entry, 0);
+    cpool_verdict verdict = hook(pool->adapter.ctx, entry->latch.conn, call);
+    errno = saved;
+    bool possible = verdict == CPOOL_READY ||
+                    (verdict == CPOOL_PENDING && pool->adapter.on_acquire) ||
+                    (verdict == CPOOL_NEEDS_RESET && pool->adapter.reset);
+    entry->verdict = possible ? verdict : CPOOL_BROKEN;
+    entry->descriptor = call->descriptor;
+    cpool__end_call(pool, entry, call);
+}
+
+/* Waits for a pending answer, until `deadline` at most. */
+static void cpool__await_answer(cpool *pool, struct cpool__entry *entry, int64_t deadline,
+                                cpool_call *call) {
+    while (entry->verdict == CPOOL_PENDING && cpool__await_input(entry->descriptor, deadline))
+        cpool__ask(pool, entry, pool->adapter.on_acquire, call);
+}
+
+/* Hands over a connection that cannot be lent as it is: to be closed if the verdict says so, and
+ * otherwise for a worker to finish `duty`. `call` is the one that gave the verdict. */
+static void cpool__set_aside(cpool *pool, struct cpool__entry *entry, enum cpool__duty duty,
+                             const cpool_call *call) {
+    cpool__lock(pool);
+    int64_t now = cpool__now();
+    if (entry->verdict == CPOOL_BROKEN) {
+        /* A server that hangs up on every new connection must not be met by a tight loop. */
+        entry->newborn =
+            !cpool__uses(entry, cpool__word(entry)) && now - entry->born < CPOOL__VOUCHER;
+        entry->overran = false;
+        cpool__check_failed(pool, entry, call->message, now);
+        entry->newborn = false;
+        cpool__retire(pool, entry, CPOOL_CLOSE_DEAD);
+    } else if (!cpool__retire_if_due(pool, entry, now)) {
+        cpool__start_check(pool, entry, duty, now);
+    }
+    cpool__dispatch_and_unlock(pool, now);
+}
+
+#endif
+#ifndef CPOOL__TIMERS_H
+#define CPOOL__TIMERS_H
+/* What happens when a loop's request or an adapter call runs out of time. Under the lock. */
+
+/* How long a granted connection waits for its loop. It doubles each time the loop is too slow, so
+ * that a loop with long iterations is still served. */
+#define CPOOL__LOOP_PATIENCE (10 * CPOOL__MS)
+#define CPOOL__LONGEST_LOOP_PATIENCE (64 * CPOOL__LOOP_PATIENCE)
+/* Alarms handled in one hold of the lock. */
+#define CPOOL__ALARM_BATCH 256
+/* An adapter that keeps its deadline returns just after it, with the better explanation. */
+#define CPOOL__OVERRUN_MARGIN (2 * CPOOL__MS)
+
+/* A result was not collected in time. A connection goes back, and its request keeps its rank. */
+static void cpool__chase_loop(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
+    cpool_loop *loop = waiter->loop;
+    struct cpool__entry *entry = waiter->entry;
+    cpool__ring_loop(pool, loop);
+    if (!entry) {
+        cpool__set_alarm(pool, waiter, CPOOL_FOREVER);
+        return;
+    }
+    if (!loop->stalled)
+        loop->patience = cpool__min(2 * loop->patience, CPOOL__LONGEST_LOOP_PATIENCE);
+    loop->stalled = true;
+    cpool__list_remove(&loop->ended, &waiter->link);
+    cpool__park(pool, waiter);
+    cpool__offer(pool, entry, now);
+}
+
+static void cpool__expire_requests(cpool *pool, int64_t now) {
+    for (int left = CPOOL__ALARM_BATCH; pool->requests.count; left--) {
+        struct cpool__waiter *waiter = pool->requests.items[0];
+        if (waiter->alarm > now || !left) {
+            cpool__remind(pool, waiter->alarm);
+            return;
+        }
+        if (waiter->state == CPOOL__ENDED)
+            cpool__chase_loop(pool, waiter, now);
+        else
+            cpool__conclude(pool, waiter, cpool__count_timeout(pool, waiter->since, now), now);
+    }
+}
+
+/* Has the reaper look when a running job overruns, if that would free others to start. */
+static void cpool__remind_of_overrun(cpool *pool, const struct cpool__entry *entry) {
+    if (entry->duty == CPOOL__OPENING || entry->duty == CPOOL__PINGING || entry->newborn)
+        cpool__remind(pool, cpool__min(entry->deadline, CPOOL_FOREVER - CPOOL__OVERRUN_MARGIN) +
+                                CPOOL__OVERRUN_MARGIN);
+}
+
+static void cpool__notice_overruns(cpool *pool, struct cpool__list *jobs, int64_t now) {
+    CPOOL__EACH (entry, jobs, struct cpool__entry, watch) {
+        if (now - CPOOL__OVERRUN_MARGIN < entry->deadline) {
+            cpool__remind_of_overrun(pool, entry);
+            continue;
+        }
+        if (entry->duty == CPOOL__OPENING)
+            cpool__open_failed(pool, entry, "no answer within open_timeout_ms", false, now);
+        else
+            cpool__check_failed(pool, entry, "no answer within validation_timeout_ms", now);
+        cpool__unwatch(pool, entry);
+        entry->overran = true;
+    }
+}
+
+#endif
+#ifndef CPOOL__SWEEP_H
+#define CPOOL__SWEEP_H
+/* Housekeeping: lifetimes, idleness, pings and leaks. All under the lock.
+ *
+ * A release reads no clock. Instead each sweep notes every generation, and a connection counts as
+ * idle from the first sweep that saw its present one: never early, and late by one period at most.
+ *
+ * Each sweep also flags every entry COLD, which breaks the threads' habits: their next acquire
+ * searches from the lowest entry. So the traffic uses as many connections as it needs at once, and
+ * not one for each thread. */
+
+/* Sweeps for due jobs are spaced by this for each entry, to bound their share of a CPU. */
+#define CPOOL__SWEEP_SPACING (2 * CPOOL__US)
+
+static uint64_t cpool__sighting(uint64_t word) {
+    uint64_t state = word & CPOOL__STATE;
+    return (word & ~CPOOL__MARKS) | (state == CPOOL__LENT || state == CPOOL__HELD);
+}
+
+static bool cpool__was_busy(const struct cpool__entry *entry) {
+    return entry->seen & 1;
+}
+
+/* When each job falls due for an open connection, going by the last sweep. */
+struct cpool__agenda {
+    int64_t expire, close, ping, leak;
+};
+
+static struct cpool__agenda cpool__agenda(const cpool *pool, const struct cpool__entry *entry) {
+    const cpool_policy *policy = &pool->policy;
+    struct cpool__agenda due = {entry->expires, CPOOL_FOREVER, CPOOL_FOREVER, CPOOL_FOREVER};
+    if (cpool__was_busy(entry)) {
+        /* A borrower stores its start time just after its swap. The second term covers that gap. */
+        int64_t threshold = policy->leak_detection_threshold_ms;
+        int64_t lag = pool->rules->terms.precise ? 0 : pool->rules->terms.lag / 2;
+        due.leak = cpool__max(cpool__after_if_set(cpool__loan_start(pool, entry) + lag, threshold),
+                              cpool__after(entry->seen_from, threshold / 2));
+    } else {
+        if (pool->open > policy->minimum_idle)
+            due.close = cpool__after_if_set(entry->seen_from, policy->idle_timeout_ms);
+        due.ping = cpool__after_if_set(cpool__max(entry->seen_from, entry->checked),
+                                       policy->keepalive_time_ms);
+    }
+    return due;
+}
+
+static void cpool__sweep_by(cpool *pool, int64_t when) {
+    pool->sweep_at = cpool__min(pool->sweep_at, when);
+    cpool__remind(pool, pool->sweep_at);
+}
+
+/* For a connection back from a worker, which sweeps have passed over. */
+static void cpool__schedule(cpool *pool, const struct cpool__entry *entry) {
+    struct cpool__agenda due = cpool__agenda(pool, entry);
+    cpool__sweep_by(pool, cpool__min(due.expire, cpool__min(due.close, due.ping)));
+}
+
+/* Starts the next ping that is due, unless one is running. */
+static void cpool__ping_next(cpool *pool, int64_t now) {
+    while (!pool->ping && pool->ping_cursor < pool->entry_count) {
+        struct cpool__entry *entry = cpool__entry_at(pool, pool->ping_cursor++);
+        uint64_t word = cpool__word(entry);
+        if (cpool__sighting(word) == entry->seen && cpool__agenda(pool, entry).ping <= now &&
+            cpool__seize(pool, entry, word)) {
+            pool->ping = entry;
+            cpool__start_check(pool, entry, CPOOL__PINGING, now);
+        }
+    }
+}
+
+static void cpool__report_leak(cpool *pool, struct cpool__entry *entry, uint64_t word,
+                               int64_t now) {
+    if ((word & (CPOOL__STATE | CPOOL__LEAKED)) != CPOOL__LENT)
+        return;
+    cpool_event loan =
+        cpool__loan_event(CPOOL_EVENT_LEAK, entry, now - cpool__loan_start(pool, entry));
+    if (!CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__LEAKED))
+        return;
+    pool->counters.leaks++;
+    cpool__post(pool, loan, "possible leak: the loan from %s (thread %d) has been held for %lld ms",
+                loan.site, loan.thread, (long long)loan.age_ms);
+}
+
+/* Does what is due for one open connection, and returns when it next needs a look. */
+static int64_t cpool__tend(cpool *pool, struct cpool__entry *entry, uint64_t word, int64_t now) {
+    struct cpool__agenda due = cpool__agenda(pool, entry);
+    if (due.leak <= now)
+        cpool__report_leak(pool, entry, word, now);
+    if (due.expire <= now) {
+        cpool__condemn(pool, entry, CPOOL_CLOSE_LIFETIME);
+    } else if (due.close <= now && entry->duty <= CPOOL__RESTING) {
+        if (!cpool__seize(pool, entry, word))
+            return now;
+        cpool__retire(pool, entry, CPOOL_CLOSE_IDLE);
+    }
+    if (entry->duty == CPOOL__CLOSING)
+        return CPOOL_FOREVER;
+    const int64_t times[] = {due.expire, due.close, due.ping, due.leak};
+    int64_t next = CPOOL_FOREVER;
+    for (size_t i = 0; i < sizeof times / sizeof *times; i++)
+        if (times[i] > now)
+            next = cpool__min(next, times[i]);
+    return next;
+}
+
+static bool cpool__is_open(const struct cpool__entry *entry) {
+    return entry->duty != CPOOL__VACANT && entry->duty != CPOOL__OPENING &&
+           entry->duty != CPOOL__CLOSING;
+}
+
+/* Stops the periodic sweeps of a pool without traffic. Every entry is COLD, so the next loan starts
+ * out of line, and loads `dormant` after its swap; this stores it and then looks at each word. */
+static bool cpool__fall_dormant(cpool *pool) {
+    CPOOL__STORE(&pool->dormant, true, SEQ_CST);
+    for (uint32_t index = 0; index < pool->entry_count; index++) {
+        struct cpool__entry *entry = cpool__entry_at(pool, index);
+        if (cpool__is_open(entry) && cpool__sighting(cpool__word(entry)) != entry->seen)
+            return false;
+    }
+    return true;
+}
+
+static void cpool__sweep(cpool *pool, int64_t now) {
+    int64_t next = CPOOL_FOREVER;
+    bool traffic = false;
+    CPOOL__STORE(&pool->sweeps, pool->sweeps + 1, RELAXED); /* it only steers searches */
+    for (uint32_t index = pool->entry_count; index--;) {
+        struct cpool__entry *entry = cpool__entry_at(pool, index);
+        if (!cpool__is_open(entry))
+            continue;
+        uint64_t word = cpool__word(entry);
+        if (!(word & CPOOL__COLD))
+            word = CPOOL__OR(&entry->latch.word, CPOOL__COLD, SEQ_CST) | CPOOL__COLD;
+        if (cpool__sighting(word) != entry->seen) {
+            entry->seen = cpool__sighting(word);
+            entry->seen_from = cpool__now(); /* after the look, so never before the release */
+            traffic = true;
+        }
+        traffic |= cpool__was_busy(entry);
+        next = cpool__min(next, cpool__tend(pool, entry, word, now));
+    }
+    int64_t period = cpool__sweep_period(&pool->policy);
+    next = cpool__max(next, now + cpool__min(period, pool->entry_count * CPOOL__SWEEP_SPACING));
+    pool->dozing = !traffic && cpool__fall_dormant(pool);
+    if (!pool->dozing) {
+        CPOOL__STORE(&pool->dormant, false, SEQ_CST);
+        next = cpool__min(next, now + period);
+    }
+    pool->sweep_at = next;
+    pool->ping_cursor = 0;
+    cpool__reclaim_rules(pool);
+}
+
+#endif
+#ifndef CPOOL__WORKER_H
+#define CPOOL__WORKER_H
+/* Workers make every adapter call that can block, so that a caller's deadline holds whatever a
+ * driver does. Each job starts and ends with the lock, and makes its calls without it. */
+
+/* A worker with nothing to do exits after this long. */
+#define CPOOL__LINGER (5000 * CPOOL__MS)
+
+/* From 0 to below 1, by the SplitMix64 generator. */
+static double cpool__chance(cpool *pool) {
+    uint64_t mixed = pool->random += UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
+    return (double)((mixed ^ mixed >> 31) >> 11) / (double)(UINT64_C(1) << 53);
+}
+
+static void cpool__learn_idle_limit(cpool *pool, int64_t limit_ms, int64_t now) {
+    if (limit_ms <= 0 || (pool->server_idle_limit_ms && limit_ms >= pool->server_idle_limit_ms))
+        return;
+    pool->server_idle_limit_ms = limit_ms;
+    int64_t before = pool->policy.keepalive_time_ms;
+    char note[256];
+    pool->policy = pool->asked;
+    if (cpool_policy_adjust(&pool->policy, limit_ms, note, sizeof note) &&
+        pool->policy.keepalive_time_ms != before)
+        cpool__post(pool, (cpool_event){.kind = CPOOL_EVENT_ADJUSTED}, "%s", note);
+    cpool__sweep_by(pool, now);
+}
+
+/* The peer has answered an open or a probe. */
+static void cpool__vouch(cpool *pool, struct cpool__entry *entry, int64_t now) {
+    CPOOL__STORE(&entry->used, now, RELAXED);
+    CPOOL__STORE(&entry->vouched, pool->pending || pool->tried, RELAXED);
+    if (!pool->pending)
+        pool->tried = false;
+    pool->healthy_at = now;
+}
+
+static void cpool__admit(cpool *pool, struct cpool__entry *entry, void *conn, int64_t now) {
+    uint64_t word = CPOOL__OR(&entry->latch.word, CPOOL__COLD, SEQ_CST);
+    entry->latch.conn = conn;
+    entry->born = entry->seen_from = entry->checked = now;
+    entry->seen = cpool__sighting(word);
+    entry->chance = cpool__chance(pool);
+    CPOOL__STORE(&entry->first, word & ~CPOOL__MARKS, RELAXED);
+    CPOOL__STORE(&entry->expires, cpool__expiry(&pool->policy, now, entry->chance), RELAXED);
+    pool->open++;
+    pool->counters.created++;
+    cpool__histogram_record(&pool->open_times, now - entry->started);
+    /* One more connection may lift the others above the floor. */
+    cpool__sweep_by(pool, now + cpool__sweep_period(&pool->policy));
+    cpool__schedule(pool, entry);
+    if ((entry->trial || !pool->rules->terms.window) && !(word & CPOOL__DOOMED)) {
+        entry->newborn = true;
+        cpool__start_check(pool, entry, CPOOL__PROBING, now);
+    } else {
+        cpool__vouch(pool, entry, now);
+        cpool__offer(pool, entry, now);
+    }
+}
+
+static void cpool__open(cpool *pool, struct cpool__entry *entry) {
+    const cpool_adapter *adapter = &pool->adapter;
+    entry->state = NULL;
+    entry->verdict = CPOOL_READY;
+    entry->unchanged = entry->spent = entry->probe_sent = false;
+    entry->sampled = 0;
+    cpool_call call = {.deadline_ns = entry->deadline};
+    void *conn = NULL;
+    bool unwanted = cpool__word(entry) & CPOOL__DOOMED;
+    if (pool->refuses) {
+        call.permanent = true;
+        snprintf(call.message, sizeof call.message, "%s", adapter->fork_refusal);
+    } else if (!unwanted) {
+        cpool__unlock(pool);
+        conn = adapter->create(adapter->ctx, &call);
+        cpool__lock(pool);
+    }
+    int64_t now = cpool__now();
+    cpool__unwatch(pool, entry);
+    if (conn) {
+        entry->state = call.state;
+        cpool__learn_idle_limit(pool, call.idle_limit_ms, now);
+        cpool__admit(pool, entry, conn, now);
+    } else {
+        if (!unwanted)
+            cpool__open_failed(pool, entry, call.message, call.permanent, now);
+        cpool__add_live(pool, -1);
+        cpool__free_place(pool, entry);
+    }
+    if (!entry->newborn)
+        cpool__end_trial(pool, entry);
+}
+
+/* Without the lock: validate or reset. */
+static void cpool__call_blocking(cpool *pool, struct cpool__entry *entry,
+                                 bool (*hook)(void *, void *, cpool_call *), int64_t deadline,
+                                 cpool_call *call) {
+    cpool__begin_call(call, entry, deadline);
+    entry->verdict = hook(pool->adapter.ctx, entry->latch.conn, call) ? CPOOL_READY : CPOOL_BROKEN;
+    cpool__end_call(pool, entry, call);
+}
+
+/* Finishes what is pending, resets if that is needed, and probes if that is the job. */
+static void cpool__check(cpool *pool, struct cpool__entry *entry) {
+    enum cpool__duty duty = entry->duty;
+    int64_t deadline = entry->deadline;
+    cpool_call call = {0};
+    cpool__unlock(pool);
+    if (entry->verdict == CPOOL_PENDING)
+        cpool__ask(pool, entry, pool->adapter.on_acquire, &call);
+    cpool__await_answer(pool, entry, deadline, &call);
+    if (entry->verdict == CPOOL_PENDING)
+        snprintf(call.message, sizeof call.message, "no answer within validation_timeout_ms");
+    if (entry->verdict == CPOOL_NEEDS_RESET)
+        cpool__call_blocking(pool, entry, pool->adapter.reset, deadline, &call);
+    if (entry->verdict == CPOOL_READY && duty != CPOOL__CLEANING && !entry->probe_sent)
+        cpool__call_blocking(pool, entry, pool->adapter.validate, deadline, &call);
+    entry->probe_sent = false;
+    cpool__lock(pool);
+
+    int64_t now = cpool__now();
+    cpool__unwatch(pool, entry);
+    pool->checking--;
+    entry->checked = now;
+    if (entry->verdict != CPOOL_READY) {
+        cpool__check_failed(pool, entry, call.message, now);
+        entry->newborn = false;
+        cpool__retire(pool, entry,
+                      duty == CPOOL__CLEANING ? CPOOL_CLOSE_RESET_FAILED : CPOOL_CLOSE_DEAD);
+    } else {
+        if (entry->newborn && entry->trial)
+            cpool__backoff_clear(&pool->backoff);
+        cpool__end_trial(pool, entry);
+        entry->newborn = false;
+        if (duty == CPOOL__PROBING || (duty == CPOOL__PINGING && (pool->pending || pool->tried)))
+            cpool__vouch(pool, entry, now);
+        cpool__schedule(pool, entry);
+        cpool__offer(pool, entry, now);
+    }
+    cpool__ping_next(pool, now);
+}
+
+static void cpool__close(cpool *pool, struct cpool__entry *entry) {
+    cpool_call call;
+    cpool__begin_call(&call, entry, entry->deadline);
+    cpool__unlock(pool);
+    pool->adapter.close(pool->adapter.ctx, entry->latch.conn, &call);
+    cpool__lock(pool);
+    cpool__count_closed(pool, entry, entry->reason);
+}
+
+static void cpool__do_job(cpool *pool) {
+    struct cpool__entry *entry =
+        CPOOL__ITEM(cpool__list_pop(&pool->backlog), struct cpool__entry, link);
+    pool->backlog_length--;
+    int64_t now = cpool__now();
+    if (entry->duty == CPOOL__OPENING) {
+        entry->started = now;
+        entry->deadline = cpool__after(now, pool->policy.open_timeout_ms);
+    } else {
+        entry->deadline = cpool__after(now, pool->policy.validation_timeout_ms);
+    }
+    cpool__remind_of_overrun(pool, entry);
+    if (entry->duty == CPOOL__OPENING)
+        cpool__open(pool, entry);
+    else if (entry->duty == CPOOL__CLOSING)
+        cpool__close(pool, entry);
+    else
+        cpool__check(pool, entry);
+}
+
+/* Sleeps until summoned. False if the worker should exit instead. */
+static bool cpool__await_work(cpool *pool) {
+    struct cpool__idle_worker self = {.summoned = 0};
+    int64_t until = cpool__now() + CPOOL__LINGER;
+    pool->available--;
+    if (pool->finished)
+        return false;
+    cpool__list_insert(&pool->idle_workers, &self.link, pool->idle_workers.first);
+    do
+        cpool__sleep_unlocked(pool, &self.summoned, 0, until);
+    while (!self.summoned && cpool__now() < until);
+    if (!self.summoned)
+        cpool__list_remove(&pool->idle_workers, &self.link);
+    return self.summoned;
+}
+
+static void *cpool__worker_main(void *argument) {
+    cpool *pool = argument;
+    cpool__begin_thread(pool, "cpool-worker");
+    do {
+        while (pool->backlog.first || cpool__needs_reporter(pool)) {
+            pool->available--;
+            if (cpool__needs_reporter(pool)) {
+                pool->reporting = true;
+                cpool__deliver(pool);
+                pool->reporting = false;
+            } else {
+                cpool__do_job(pool);
+            }
+            pool->available++;
+            cpool__dispatch(pool, cpool__now());
+        }
+    } while (cpool__await_work(pool));
+
+    /* Each worker joins the one that left before it, and destroy joins the last. */
+    bool joins = pool->has_departed;
+    cpool__thread earlier = pool->departed;
+    pool->departed = cpool__thread_self();
+    pool->has_departed = true;
+    pool->workers--;
+    cpool__announce(pool);
+    cpool__unlock(pool);
+    if (joins)
+        cpool__thread_join(earlier);
+    return NULL;
+}
+
+#endif
+#ifndef CPOOL__REAPER_H
+#define CPOOL__REAPER_H
+/* The reaper keeps time for the pool and queues jobs. It never calls the adapter, and it sleeps
+ * until something is due. */
+
+/* While threads take turns past waiters, the reaper searches this often for a connection whose
+ * thread did not come back. Its search also flags every loan, so that no turn outlasts its time. */
+#define CPOOL__PATROL (750 * CPOOL__US)
+
+static void cpool__patrol(cpool *pool, int64_t now) {
+    if (!CPOOL__LOAD(&pool->patrol, SEQ_CST))
+        return;
+    if (!pool->patrol_at) {
+        pool->patrol_at = now + CPOOL__PATROL;
+    } else if (now >= pool->patrol_at) {
+        pool->search_all = true;
+        if (CPOOL__ADD(&pool->patrol, UINT32_MAX, SEQ_CST) == 1) {
+            pool->patrol_at = 0;
+            return;
+        }
+        pool->patrol_at = now + CPOOL__PATROL;
+    }
+    cpool__remind(pool, pool->patrol_at);
+}
+
+static void cpool__keep_house(cpool *pool, int64_t now) {
+    if (pool->dozing && !CPOOL__LOAD(&pool->dormant, SEQ_CST)) {
+        pool->dozing = false;
+        cpool__sweep_by(pool, now + cpool__sweep_period(&pool->policy));
+    }
+    if (now >= pool->sweep_at)
+        cpool__sweep(pool, now);
+    cpool__ping_next(pool, now);
+    cpool__remind(pool, pool->sweep_at);
+}
+
+static void *cpool__reaper_main(void *argument) {
+    cpool *pool = argument;
+    cpool__begin_thread(pool, "cpool-reaper");
+    while (!pool->finished) {
+        uint32_t bell = CPOOL__LOAD(&pool->bell, SEQ_CST);
+        int64_t now = cpool__now();
+        pool->reaping = true;
+        pool->alarm = CPOOL_FOREVER;
+        cpool__notice_overruns(pool, &pool->opens, now);
+        cpool__notice_overruns(pool, &pool->checks, now);
+        cpool__keep_house(pool, now);
+        cpool__patrol(pool, now);
+        cpool__expire_requests(pool, now);
+        cpool__dispatch(pool, now);
+        pool->reaping = false;
+        cpool__sleep_unlocked(pool, &pool->bell, bell, pool->alarm);
+    }
+    cpool__unlock(pool);
+    return NULL;
+}
+
+/* Under the lock: what a caller must pass before it may wait. Starts the reaper on first use. Until
+ * its first pass the alarm is 0, which no reminder undercuts. */
+static cpool_status cpool__ensure_running(cpool *pool) {
+    if (pool->closed)
+        return CPOOL_CLOSED;
+    if (pool->has_reaper)
+        return CPOOL_OK;
+    if (!cpool__thread_start(&pool->reaper, cpool__reaper_main, pool, &pool->cpus)) {
+        pool->shortage = "thread for the reaper";
+        return CPOOL_SYSTEM;
+    }
+    pool->has_reaper = true;
+    pool->starting++;
+    return CPOOL_OK;
+}
+
+#endif
+#ifndef CPOOL__TURNS_H
+#define CPOOL__TURNS_H
+/* When a running thread may go ahead of waiters. Handing every connection to a sleeper would cost a
+ * context switch a loan, so a thread that the queue has served gets a turn.
+ *
+ * A thread that comes straight back after each release keeps its connection for CPOOL__TURN, waking
+ * nobody, and then hands over to the oldest waiter. A thread that does other work between loans
+ * wakes a waiter at each release, and may take an idle connection for CPOOL__LONG_TURN. Any other
+ * thread may do so only until the oldest waiter has waited for CPOOL__PATIENCE. */
+
+#define CPOOL__TURN (500 * CPOOL__US)
+#define CPOOL__LONG_TURN (2000 * CPOOL__US)
+/* "Straight back" is this soon, this many times in a row. */
+#define CPOOL__PROMPT_GAP (3 * CPOOL__US)
+#define CPOOL__PROMPT_STREAK 8
+
+/* Not in the lane: a release notes the time after the pool may have been freed. */
+static __thread struct {
+    int64_t left_at; /* when this thread last released past waiters; 0 once it is back */
+    uint32_t streak;
+} cpool__pace;
+
+static bool cpool__is_prompt(void) {
+    return cpool__pace.streak >= CPOOL__PROMPT_STREAK;
+}
+
+/* At an acquire that finds waiters. Returns whether the release before it was timed. */
+static bool cpool__note_return(int64_t now) {
+    if (!cpool__pace.left_at)
+        return false;
+    if (now - cpool__pace.left_at > CPOOL__PROMPT_GAP)
+        cpool__pace.streak = 0;
+    else if (!cpool__is_prompt())
+        cpool__pace.streak++;
+    cpool__pace.left_at = 0;
+    return true;
+}
+
+static void cpool__begin_turn(struct cpool__lane *lane, int64_t now) {
+    lane->turn_start = now;
+    lane->turn_first = lane->head.acquired;
+}
+
+static bool cpool__in_turn(const struct cpool__lane *lane, int64_t length, int64_t now) {
+    return lane && lane->turn_start && now < lane->turn_start + length;
+}
+
+/* `overdue_at` is only advice, and a moment's lag is harmless. */
+static bool cpool__may_overtake(const cpool *pool, const struct cpool__lane *lane, int64_t now) {
+    return cpool__in_turn(lane, CPOOL__LONG_TURN, now) ||
+           now < CPOOL__LOAD(&pool->overdue_at, RELAXED);
+}
+
+static bool cpool__may_keep(const struct cpool__lane *lane, int64_t now) {
+    return cpool__is_prompt() && cpool__in_turn(lane, CPOOL__TURN, now);
+}
+
+/* How many loans may pass before the turn's clock is read again: a few times those so far, and no
+ * more than should fit. The patrol catches loans that suddenly grow long. */
+static int64_t cpool__turn_stride(const struct cpool__lane *lane, int64_t now) {
+    if (!cpool__may_keep(lane, now))
+        return 0;
+    int64_t loans = (int64_t)(lane->head.acquired - lane->turn_first);
+    int64_t elapsed = now - lane->turn_start + 1;
+    return cpool__min(8 * loans, loans * (CPOOL__TURN - elapsed) / elapsed);
+}
+
+#endif
+#ifndef CPOOL__RELEASE_H
+#define CPOOL__RELEASE_H
+/* Ending a loan out of line.
+ *
+ * One swap, from LENT to HELD, decides which of two ends wins. The winner does all its work while
+ * it still owns the entry, which keeps the pool alive. To put it back it clears WATCHED, lists it,
+ * looks for waiters, and swaps it to IDLE. A waiter that came later than that look finds the entry
+ * listed and sets WATCHED, so the swap fails and the release looks again. */
+
+/* Waiters that may be awake at once to compete for idle connections. */
+#define CPOOL__NUDGES 4
+
+/* Under the lock: the waiter to wake while the connection stays free for whoever runs first. That
+ * beats reserving it for a sleeper, but each waiter loses such a race only while it is patient. */
+static struct cpool__waiter *cpool__waiter_to_nudge(cpool *pool, int64_t now) {
+    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
+    if (waiter && waiter->passed_over && now >= waiter->since + CPOOL__PATIENCE)
+        return NULL;
+    for (int left = CPOOL__NUDGES; left && waiter && !waiter->loop; left--) {
+        if (waiter->state == CPOOL__QUEUED)
+            return waiter;
+        waiter = cpool__waiter_of(waiter->link.next);
+    }
+    return NULL;
+}
+
+static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane,
+                             int64_t now) {
+    bool prompt = cpool__is_prompt();
+    if (lane && prompt)
+        lane->turn_start = 0;
+    cpool__lock(pool);
+    struct cpool__waiter *waiter = prompt ? NULL : cpool__waiter_to_nudge(pool, now);
+    if (waiter && cpool__is_fresh(pool, entry, now) && !(cpool__word(entry) & CPOOL__DOOMED) &&
+        !cpool__has_surplus(pool)) {
+        cpool__shelve(entry);
+        cpool__signal(pool, &waiter->state, CPOOL__NUDGED);
+    } else {
+        now = cpool__now();
+        cpool__offer(pool, entry, now);
+        cpool__dispatch(pool, now);
+    }
+    cpool__unlock(pool);
+    cpool__pace.left_at = cpool__now(); /* after the wake-up, which may have preempted us */
+}
+
+/* Returns a clean entry of the caller's, whose word was `word`, to circulation. */
+static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
+                                   struct cpool__lane *lane, uint64_t word) {
+    int64_t now = 0;
+    for (;;) {
+        if (word & CPOOL__WATCHED)
+            word = cpool__change_word(entry, CPOOL__WATCHED, 0);
+        cpool__enlist(entry);
+        if (word & CPOOL__DOOMED || cpool__has_surplus(pool))
+            break;
+        if (CPOOL__LOAD(&pool->pending, SEQ_CST)) {
+            now = cpool__now();
+            if (!cpool__may_keep(lane, now))
+                break;
+            cpool__renew_patrol(pool);
+            cpool__pace.left_at = now;
+            CPOOL__STORE(&entry->latch.checkpoint, 0, RELAXED); /* the next acquire times the gap */
+        }
+        if (CPOOL__CAS(&entry->latch.word, &word, word & ~CPOOL__STATE))
+            return;
+    }
+    cpool__hand_over(pool, entry, lane, now ? now : cpool__now());
+}
+
+static void cpool__report_return(cpool *pool, const struct cpool__entry *entry) {
+    cpool__lock(pool);
+    int64_t now = cpool__now();
+    cpool_event loan =
+        cpool__loan_event(CPOOL_EVENT_LEAK_RETURNED, entry, now - cpool__loan_start(pool, entry));
+    cpool__post(pool, loan, "the loan from %s (thread %d) came back after %lld ms", loan.site,
+                loan.thread, (long long)loan.age_ms);
+    cpool__dispatch_and_unlock(pool, now);
+}
+
+static void cpool__discard(cpool *pool, struct cpool__entry *entry, cpool_close_reason reason) {
+    if (reason == CPOOL_CLOSE_DETACHED && pool->adapter.detach) {
+        int saved = errno;
+        cpool_call call;
+        cpool__begin_call(&call, entry, 0);
+        pool->adapter.detach(pool->adapter.ctx, entry->latch.conn, &call);
+        errno = saved;
+    }
+    cpool__lock(pool);
+    if (reason == CPOOL_CLOSE_DETACHED) {
+        cpool__withdraw(pool);
+        cpool__count_closed(pool, entry, reason);
+    } else {
+        if (reason == CPOOL_CLOSE_EVICTED && cpool__uses(entry, cpool__word(entry)) == 1)
+            pool->backoff.suspicious = true;
+        cpool__retire(pool, entry, reason);
+    }
+    cpool__dispatch_and_unlock(pool, cpool__now());
+}
+
+/* Starts the reset, if there is one. False if the entry has gone to the pool for it. */
+static bool cpool__start_reset(cpool *pool, struct cpool__entry *entry, bool unchanged) {
+    cpool_call call;
+    entry->unchanged = unchanged;
+    if (pool->adapter.on_release)
+        cpool__ask(pool, entry, pool->adapter.on_release, &call);
+    else if (pool->adapter.reset && !unchanged)
+        entry->verdict = CPOOL_NEEDS_RESET;
+    if (entry->verdict == CPOOL_READY)
+        return true;
+    if (entry->verdict == CPOOL_BROKEN) {
+        cpool__discard(pool, entry, CPOOL_CLOSE_RESET_FAILED);
+        return false;
+    }
+    /* It is not lent until the reset is answered, which then counts as a probe made now. */
+    CPOOL__STORE(&entry->used, cpool__max(entry->used, cpool__tick(&pool->head)), RELAXED);
+    if (entry->verdict == CPOOL_PENDING)
+        return true;
+    cpool__set_aside(pool, entry, CPOOL__CLEANING, &call);
+    return false;
+}
+
+cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *latch,
+                               uint64_t ticket) {
+    struct cpool__entry *entry = cpool__entry_of(latch);
+    cpool *pool = entry->pool;
+    struct cpool__lane *lane = cpool__own_lane(pool);
+    uint64_t word = cpool__word(entry);
+    if (ending <= CPOOL__UNCHANGED) {
+        if (lane && lane->head.hot != latch)
+            cpool__ring_push(&lane->ring, entry);
+        if (word == ticket && cpool__swap_to_idle(latch, ticket))
+            return CPOOL_OK;
+    }
+
+    const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
+    uint64_t held;
+    do {
+        if ((word & loan) != (ticket & loan))
+            return CPOOL_INVALID;
+        held = (word & ~(CPOOL__STATE | CPOOL__WATCHED | CPOOL__LEAKED)) + CPOOL__GENERATION +
+               CPOOL__HELD;
+    } while (!CPOOL__CAS(&latch->word, &word, held));
+
+    if (entry->sampled) {
+        cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled);
+        entry->sampled = 0;
+    }
+    if (word & CPOOL__LEAKED)
+        cpool__report_return(pool, entry);
+    if (ending > CPOOL__UNCHANGED)
+        cpool__discard(pool, entry,
+                       ending == CPOOL__EVICT ? CPOOL_CLOSE_EVICTED : CPOOL_CLOSE_DETACHED);
+    else if (pool->hooked && !cpool__start_reset(pool, entry, ending == CPOOL__UNCHANGED))
+        return CPOOL_OK;
+    else if (entry->spent)
+        cpool__discard(pool, entry, CPOOL_CLOSE_USES);
+    else
+        cpool__put_back(pool, entry, lane, held);
+    return CPOOL_OK;
+}
+
+cpool_status(cpool_release)(cpool_lease *lease) {
+    return cpool_release(lease);
+}
+
+cpool_status(cpool_release_unchanged)(cpool_lease *lease) {
+    return cpool_release_unchanged(lease);
+}
+
+cpool_status cpool_evict(cpool_lease *lease) {
+    return cpool__end(CPOOL__EVICT, lease);
+}
+
+void *cpool_detach(cpool_lease *lease) {
+    void *conn = lease ? lease->conn : NULL;
+    return cpool__end(CPOOL__DETACH, lease) == CPOOL_OK ? conn : NULL;
+}
+
+#endif
+#ifndef CPOOL__CLAIM_H
+#define CPOOL__CLAIM_H
+/* Taking a connection out of line but still without the lock, and turning it into a loan. A claim
+ * tries the lane's hot entry, then its ring, then the shelves. It makes the checks that the hit
+ * leaves out, and records in the latch for how long hits may rely on them. */
+
+/* Hits allowed between two claims, so that hold times are sampled even when no clock is read. */
+#define CPOOL__STRIDE 4096
+/* Each thread times a burst of loans this often. */
+#define CPOOL__SAMPLE_BURST 8
+#define CPOOL__SAMPLE_PERIOD (64 * CPOOL__MS)
+/* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
+#define CPOOL__OWN_WAIT (1000 * CPOOL__US)
+/* A caller that can probe on its own thread stops looking for a fresh connection after these. */
+#define CPOOL__STALE_SEEN 16
+
+struct cpool__claim {
+    struct cpool__lane *lane;
+    struct cpool__terms terms;
+    int64_t now, latest; /* the true time is between these */
+    int64_t tick;        /* the coarse clock, read no later */
+    uint64_t word;       /* of the entry, as taken */
+    bool coarse;         /* `now` is a reading of the coarse clock */
+    bool contended;      /* there are waiters */
+    bool timed_return;   /* the gap since the thread's last release was just measured */
+    bool outdated;       /* the policy changed during the claim */
+    bool stale;          /* the entry needs a probe */
+};
+
+/* Takes an idle entry. The new word keeps WATCHED, which only a release may clear. */
+static inline bool cpool__take(struct cpool__claim *claim, struct cpool__entry *entry,
+                               uint64_t word) {
+    claim->word = (word & ~CPOOL__COLD) | CPOOL__LENT;
+    return CPOOL__CAS(&entry->latch.word, &word, claim->word);
+}
+
+static inline enum cpool__condition cpool__judge(const struct cpool__claim *claim,
+                                                 const struct cpool__entry *entry, uint64_t word) {
+    return word & CPOOL__DOOMED
+               ? CPOOL__AGED
+               : cpool__condition(entry, word, &claim->terms, claim->now, claim->latest);
+}
+
+static inline bool cpool__take_hinted(struct cpool__claim *claim, struct cpool__entry *entry) {
+    uint64_t word = cpool__word(entry);
+    return !(word & (CPOOL__STATE | CPOOL__COLD)) &&
+           cpool__judge(claim, entry, word) == CPOOL__FRESH && cpool__take(claim, entry, word);
+}
+
+/* A fresh entry; failing that, and if `or_stale`, the lowest stale one. */
+static struct cpool__entry *cpool__take_shelved(cpool *pool, struct cpool__claim *claim,
+                                                const struct cpool__rules *rules, bool or_stale) {
+    struct cpool__lane *lane = claim->lane;
+    uint32_t sweeps = CPOOL__LOAD(&pool->sweeps, RELAXED);
+    if (lane->sweeps != sweeps) {
+        lane->sweeps = sweeps;
+        lane->shelf = 0;
+    }
+    struct cpool__search search = cpool__search_from(rules, lane->shelf, !claim->contended);
+    struct cpool__entry *entry, *stale = NULL;
+    uint64_t word, stale_word = 0;
+    int patience = CPOOL__STALE_SEEN;
+    while (patience && (entry = cpool__search_next(pool, &search, &word))) {
+        enum cpool__condition condition = cpool__judge(claim, entry, word);
+        if (condition == CPOOL__FRESH) {
+            if (cpool__take(claim, entry, word)) {
+                lane->shelf = search.shelf;
+                return entry;
+            }
+            cpool__search_again(&search, entry);
+        } else if (condition == CPOOL__STALE && or_stale && patience-- == CPOOL__STALE_SEEN) {
+            stale = entry;
+            stale_word = word;
+        }
+    }
+    claim->stale = stale && cpool__take(claim, stale, stale_word);
+    return claim->stale ? stale : NULL;
+}
+
+/* Takes an idle entry, if there is one and the caller need not queue behind others. */
+static inline struct cpool__entry *cpool__claim(cpool *pool, struct cpool__lane *lane,
+                                                bool or_stale, struct cpool__claim *claim) {
+    claim->lane = lane;
+    claim->stale = claim->timed_return = false;
+    /* Relaxed: missing a waiter that has just come is the same as having come before it. */
+    claim->contended = CPOOL__LOAD(&pool->pending, RELAXED);
+    claim->tick = cpool__tick(&pool->head);
+    if (claim->contended) {
+        claim->now = cpool__now();
+        claim->timed_return = cpool__note_return(claim->now);
+        if (!cpool__may_overtake(pool, lane, claim->now))
+            return NULL;
+    }
+    if (!cpool__is_lending(pool))
+        return NULL;
+
+    cpool__section_begin(&lane->reader);
+    const struct cpool__rules *rules = cpool__current_rules(pool);
+    claim->terms = rules->terms;
+    claim->coarse = !claim->contended && !claim->terms.precise;
+    if (!claim->contended)
+        claim->now = claim->coarse ? claim->tick : cpool__now();
+    claim->latest = claim->now + (claim->coarse ? claim->terms.lag : 0);
+    struct cpool__entry *entry = cpool__entry_of(lane->head.hot);
+    if (!entry || !cpool__take_hinted(claim, entry)) {
+        while ((entry = cpool__ring_pop(&lane->ring)) && !cpool__take_hinted(claim, entry))
+            continue;
+        if (!entry)
+            entry = cpool__take_shelved(pool, claim, rules, or_stale && !claim->contended);
+    }
+    /* A change of policy flags each entry COLD, and our swap may just have cleared that. */
+    claim->outdated = cpool__current_rules(pool) != rules;
+    cpool__section_end(&lane->reader);
+    return entry;
+}
+
+/* How many hits may follow this loan, which it may decide must end out of line. */
+static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entry,
+                                    const struct cpool__claim *claim, bool *tended) {
+    struct cpool__lane *lane = claim->lane;
+    int64_t stride = CPOOL__STRIDE;
+    if (claim->contended) {
+        stride = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
+        *tended |= !stride;
+    }
+    if (claim->terms.maximum_uses) {
+        int64_t left = claim->terms.maximum_uses - (int64_t)cpool__uses(entry, claim->word) - 1;
+        entry->spent = left <= 0;
+        *tended |= entry->spent;
+        stride = cpool__min(stride, left - 1);
+    }
+    if (claim->now >= lane->next_samples) {
+        lane->next_samples = claim->now + CPOOL__SAMPLE_PERIOD;
+        lane->samples_left = CPOOL__SAMPLE_BURST;
+    }
+    if (lane->samples_left) {
+        lane->samples_left--;
+        entry->sampled = claim->coarse ? cpool__now() : claim->now;
+        *tended = true;
+    }
+    return pool->hooked || claim->terms.precise || claim->outdated || lane->samples_left ? 0
+                                                                                         : stride;
+}
+
+static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entry *entry,
+                               const struct cpool__claim *claim, cpool_lease *lease) {
+    struct cpool__latch *latch = &entry->latch;
+    uint64_t generation = claim->word & ~CPOOL__MARKS;
+    bool tended = pool->hooked || claim->word & CPOOL__WATCHED;
+    int64_t stride = cpool__stride(pool, entry, claim, &tended);
+    uint64_t checkpoint = 0;
+    if (stride > 0) {
+        /* If this wraps, it only sends the next loans out of line. */
+        checkpoint = generation + (uint64_t)(stride + 1) * CPOOL__GENERATION;
+        int64_t tick = claim->terms.untimed ? CPOOL__UNTIMED : claim->tick;
+        CPOOL__STORE(&latch->tick, tick, RELAXED);
+    }
+    CPOOL__STORE(&latch->checkpoint, checkpoint, RELAXED);
+    CPOOL__STORE(&entry->used, cpool__max(entry->used, claim->now), RELAXED);
+    CPOOL__STORE(&entry->vouched, false, RELAXED);
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&pool->dormant, SEQ_CST)) &&
+        CPOOL__EXCHANGE(&pool->dormant, false, SEQ_CST))
+        cpool__rouse_reaper(pool);
+    claim->lane->head.hot = latch;
+    cpool__write_lease(site, &claim->lane->head, latch,
+                       generation | CPOOL__LENT | (tended ? CPOOL__TENDED : 0), lease);
+}
+
+/* Gives back an entry that was taken and not lent. */
+static void cpool__unclaim(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane) {
+    cpool__put_back(pool, entry, lane,
+                    cpool__change_word(entry, CPOOL__WATCHED | CPOOL__LEAKED, 0));
+}
+
+/* Lets the adapter finish with a taken entry on this thread, waiting for an answer on the wire
+ * until `until`. `call` is its last. False if the entry has gone to the pool instead. */
+static bool cpool__conclude_hooks(cpool *pool, struct cpool__entry *entry, bool stale,
+                                  int64_t until, cpool_call *call) {
+    const cpool_adapter *adapter = &pool->adapter;
+    cpool__await_answer(pool, entry, until, call);
+    if (stale && entry->verdict == CPOOL_READY) {
+        entry->probe_sent = true;
+        cpool__ask(pool, entry, adapter->start_validate, call);
+        if (entry->verdict == CPOOL_READY)
+            cpool__ask(pool, entry, adapter->on_acquire, call);
+        cpool__await_answer(pool, entry, until, call);
+        entry->probe_sent = entry->verdict == CPOOL_PENDING;
+    }
+    if (entry->verdict == CPOOL_READY)
+        return true;
+    cpool__set_aside(pool, entry, stale ? CPOOL__PROBING : CPOOL__CLEANING, call);
+    return false;
+}
+
+/* As cpool__claim, for an adapter with on_acquire. While one connection's answer is still on the
+ * wire, a second one is tried. `*since` gets the time at which the caller began to wait, if it did.
+ */
+static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane *lane,
+                                                bool may_wait, struct cpool__claim *claim,
+                                                int64_t *since) {
+    struct cpool__entry *entry;
+    cpool_call call;
+    while ((entry = cpool__claim(pool, lane, may_wait && pool->adapter.start_validate, claim))) {
+        if (!claim->stale || entry->verdict != CPOOL_READY)
+            cpool__ask(pool, entry, pool->adapter.on_acquire, &call);
+        if (entry->verdict == CPOOL_READY && !claim->stale)
+            return entry;
+        struct cpool__claim second;
+        struct cpool__entry *other = entry->verdict == CPOOL_PENDING && !claim->stale
+                                         ? cpool__claim(pool, lane, false, &second)
+                                         : NULL;
+        if (other) {
+            cpool__ask(pool, other, pool->adapter.on_acquire, &call);
+            bool ready = other->verdict == CPOOL_READY;
+            struct cpool__entry *spare = ready ? entry : other;
+            if (spare->verdict == CPOOL_PENDING) {
+                cpool__ring_push(&lane->ring, spare);
+                cpool__unclaim(pool, spare, lane);
+            } else {
+                cpool__set_aside(pool, spare, CPOOL__CLEANING, &call);
+            }
+            if (ready) {
+                *claim = second;
+                return other;
+            }
+        }
+        if (!*since)
+            *since = cpool__now();
+        if (cpool__conclude_hooks(pool, entry, claim->stale,
+                                  may_wait ? *since + CPOOL__OWN_WAIT : 0, &call))
+            return entry;
+        if (claim->stale) /* the queue decides how many more to probe */
+            break;
+    }
+    return NULL;
+}
+
+/* Everything that an acquire can do without queueing. */
+static inline bool cpool__lend_at_once(const char *site, cpool *pool, struct cpool__lane *lane,
+                                       bool may_wait, cpool_lease *lease, int64_t *since) {
+    struct cpool__claim claim;
+    struct cpool__entry *entry = pool->adapter.on_acquire
+                                     ? cpool__claim_hooked(pool, lane, may_wait, &claim, since)
+                                     : cpool__claim(pool, lane, false, &claim);
+    if (entry)
+        cpool__lend(site, pool, entry, &claim, lease);
+    return entry;
+}
+
+/* Lends the entry that a waiter was granted. Time has passed, so all checks are made again. False
+ * if they fail: the entry has gone back, and the waiter should queue once more. */
+static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
+                                const struct cpool__waiter *waiter, cpool_lease *lease) {
+    struct cpool__entry *entry = waiter->entry;
+    struct cpool__claim claim = {.lane = lane, .contended = true};
+    claim.word = cpool__change_word(entry, CPOOL__STATE | CPOOL__COLD, CPOOL__LENT);
+    cpool__section_begin(&lane->reader);
+    claim.terms = cpool__current_rules(pool)->terms;
+    cpool__section_end(&lane->reader);
+    claim.now = claim.latest = cpool__now();
+    if (cpool__judge(&claim, entry, claim.word) != CPOOL__FRESH || !cpool__is_lending(pool)) {
+        cpool__lock(pool);
+        int64_t now = cpool__now();
+        cpool__offer(pool, entry, now);
+        cpool__dispatch_and_unlock(pool, now);
+        return false;
+    }
+    if (pool->adapter.on_acquire) {
+        cpool_call call;
+        cpool__ask(pool, entry, pool->adapter.on_acquire, &call);
+        int64_t until =
+            waiter->loop ? 0 : cpool__min(waiter->deadline, claim.now + CPOOL__OWN_WAIT);
+        if (!cpool__conclude_hooks(pool, entry, false, until, &call))
+            return false;
+    }
+    if (!waiter->loop)
+        cpool__begin_turn(lane, claim.now);
+    cpool__lend(waiter->site, pool, entry, &claim, lease);
+    cpool__histogram_record(&pool->waits, claim.now - waiter->since);
+    return true;
+}
+
+#endif
+#ifndef CPOOL__ACQUIRE_H
+#define CPOOL__ACQUIRE_H
+/* Acquiring when the hit has missed: a claim, and then the queue. */
+
+/* The start of every slow acquire. CPOOL_QUEUED means that the caller has to queue. */
+static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
+                                              const int64_t *timeout_ms, bool may_block,
+                                              cpool_lease *lease, int64_t *since,
+                                              cpool_error *error) {
+    *lease = (cpool_lease){0};
+    if (timeout_ms && cpool__check_timeout(*timeout_ms, error))
+        return CPOOL_INVALID;
+    struct cpool__lane *lane = cpool__need_lane(pool);
+    if (!lane)
+        return cpool_fail(error, CPOOL_SYSTEM, "no memory for this thread's first use of the pool");
+    bool may_wait = may_block && (!timeout_ms || *timeout_ms);
+    return cpool__lend_at_once(site, pool, lane, may_wait, lease, since) ? CPOOL_OK : CPOOL_QUEUED;
+}
+
+/* Under the lock: fills in a waiter that began at `since`, and says whether it may queue. */
+static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waiter,
+                                        const int64_t *timeout_ms, int64_t since) {
+    waiter->since = since;
+    waiter->deadline =
+        cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
+    waiter->dead_before = pool->dead;
+    waiter->thread = cpool__guest.thread;
+    waiter->passed_over = false;
+    cpool_status status = cpool__ensure_running(pool);
+    uint32_t limit = pool->policy.maximum_pending;
+    if (status || !limit || pool->pending + pool->parked < limit || waiter->deadline == since)
+        return status;
+    pool->counters.overloads++;
+    return CPOOL_OVERLOADED;
+}
+
+/* Under the lock: the failure for a caller whose time is up. */
+static cpool_status cpool__give_up(cpool *pool, const struct cpool__waiter *waiter, int64_t now) {
+    if (waiter->deadline != waiter->since)
+        return cpool__count_timeout(pool, waiter->since, now);
+    pool->tried |= pool->opens_on_time || pool->checks.first;
+    return CPOOL_WOULD_BLOCK;
+}
+
+/* Sleeps until a queued, blocking waiter has a connection or a failure. It starts with the lock,
+ * and returns with it only after a failure. */
+static cpool_status cpool__wait(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
+    for (;;) {
+        cpool__dispatch(pool, now);
+        if (waiter->state != CPOOL__ENDED && now >= waiter->deadline) {
+            cpool__dequeue(pool, waiter);
+            return cpool__give_up(pool, waiter, now);
+        }
+        if (waiter->state == CPOOL__NUDGED) {
+            waiter->passed_over = true;
+            CPOOL__STORE(&waiter->state, CPOOL__QUEUED, RELAXED); /* only we sleep on it */
+        }
+        cpool__unlock(pool);
+        uint32_t state;
+        /* Pairs with cpool__signal. */
+        while ((state = CPOOL__LOAD(&waiter->state, ACQUIRE)) == CPOOL__QUEUED &&
+               now < waiter->deadline) {
+            cpool__sleep(&waiter->state, CPOOL__QUEUED, waiter->deadline);
+            if (CPOOL__LOAD(&waiter->state, RELAXED) == CPOOL__QUEUED)
+                now = cpool__now();
+        }
+        if (state == CPOOL__ENDED && waiter->outcome == CPOOL_OK)
+            return CPOOL_OK;
+        cpool__lock(pool);
+        if (waiter->state == CPOOL__ENDED && waiter->outcome != CPOOL_OK) {
+            pool->leaving--;
+            cpool__announce(pool);
+            return waiter->outcome;
+        }
+        now = cpool__now();
+    }
+}
+
+static __attribute__((noinline)) cpool_status
+cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms, int64_t since,
+                      cpool_lease *lease, cpool_error *error) {
+    struct cpool__waiter waiter = {.site = site};
+    if (!since)
+        since = cpool__now();
+    cpool__lock(pool);
+    cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, since);
+    for (struct cpool__link *rank = NULL; status == CPOOL_OK; rank = pool->queue.first) {
+        cpool__enqueue(pool, &waiter, rank);
+        status = cpool__wait(pool, &waiter, cpool__now());
+        if (status == CPOOL_OK) {
+            if (cpool__lend_granted(pool, cpool__own_lane(pool), &waiter, lease))
+                return CPOOL_OK;
+            cpool__lock(pool);
+        }
+    }
+    cpool__explain(pool, &waiter, status, error);
+    cpool__unlock(pool);
+    return status;
+}
+
+cpool_status cpool__acquire_slowly(const char *site, cpool *pool, const int64_t *timeout_ms,
+                                   cpool_lease *lease, cpool_error *error) {
+    if (CPOOL__UNLIKELY(!pool || !lease)) {
+        if (lease)
+            *lease = (cpool_lease){0};
+        return cpool_fail(error, CPOOL_INVALID, "%s is NULL", pool ? "lease" : "pool");
+    }
+    int64_t since = 0;
+    cpool_status status = cpool__try_at_once(site, pool, timeout_ms, true, lease, &since, error);
+    return status == CPOOL_QUEUED
+               ? cpool__acquire_queued(site, pool, timeout_ms, since, lease, error)
+               : status;
+}
+
+/* A call through a pointer has no site to report. */
+cpool_status(cpool_acquire)(cpool *pool, cpool_lease *lease, cpool_error *error) {
+    return cpool__acquire(NULL, pool, lease, error);
+}
+
+cpool_status(cpool_acquire_within)(cpool *pool, int64_t timeout_ms, cpool_lease *lease,
+                                   cpool_error *error) {
+    return cpool__acquire_within(NULL, pool, timeout_ms, lease, error);
+}
+
+/* A connection in the probe that completes its opening is not yet known to work. */
+static bool cpool__is_warm(const cpool *pool) {
+    uint32_t proven = pool->open;
+    CPOOL__EACH (entry, &pool->checks, struct cpool__entry, watch)
+        proven -= entry->newborn;
+    return proven && proven >= pool->policy.minimum_idle;
+}
+
+cpool_status cpool_warm(cpool *pool, int64_t timeout_ms, cpool_error *error) {
+    if (!pool)
+        return cpool_fail(error, CPOOL_INVALID, "pool is NULL");
+    if (cpool__check_timeout(timeout_ms, error))
+        return CPOOL_INVALID;
+    int64_t now = cpool__now();
+    cpool__lock(pool);
+    struct cpool__waiter self = {
+        .since = now, .deadline = cpool__after(now, timeout_ms), .dead_before = pool->dead};
+    cpool_status status = cpool__ensure_running(pool);
+    if (status == CPOOL_OK) {
+        uint32_t refusals = pool->refusals;
+        pool->warming++;
+        cpool__dispatch(pool, now);
+        pool->onlookers++;
+        while (!cpool__is_warm(pool) && pool->refusals == refusals && now < self.deadline) {
+            cpool__await_change(pool, self.deadline);
+            now = cpool__now();
+        }
+        pool->onlookers--;
+        pool->warming--;
+        cpool__announce(pool);
+        if (pool->closed)
+            status = CPOOL_CLOSED;
+        else if (!cpool__is_warm(pool))
+            status = pool->refusals == refusals ? cpool__give_up(pool, &self, now) : pool->refusal;
+    }
+    if (status != CPOOL_OK)
+        cpool__explain(pool, &self, status, error);
+    cpool__unlock(pool);
+    return status;
+}
+
+#endif
+#ifndef CPOOL__LOOP_H
+#define CPOOL__LOOP_H
+/* Event loops. A request is in the pool's heap from the moment it queues until it is collected or
+ * cancelled, and in exactly one list: the pool's queue, or its loop's `parked` or `ended`.
+ *
+ * A doorbell is rung after the lock is released, so a ring can land after its result was collected.
+ * The loop therefore counts the rings that it is owed, and answers until it has had them all. */
+
+static cpool_request *cpool__request_of(struct cpool__waiter *waiter) {
+    return CPOOL__ITEM(&waiter->link, cpool_request, private_waiter.link);
+}
+
+cpool_loop *cpool_loop_open(cpool *pool, void (*wake)(void *ctx), void *wake_ctx,
+                            cpool_error *error) {
+    if (!pool) {
+        cpool_fail(error, CPOOL_INVALID, "pool is NULL");
+        return NULL;
+    }
+    cpool_loop *loop = cpool__allocate(sizeof *loop);
+    int doorbell = loop && !wake ? cpool__doorbell_open() : -1;
+    if (!loop || (!wake && doorbell < 0)) {
+        cpool_fail(error, CPOOL_SYSTEM, "no %s for a loop", loop ? "descriptor" : "memory");
+        cpool__free(loop);
+        return NULL;
+    }
+    *loop = (cpool_loop){.pool = pool,
+                         .wake = wake,
+                         .wake_ctx = wake_ctx,
+                         .doorbell = doorbell,
+                         .thread = -1,
+                         .patience = CPOOL__LOOP_PATIENCE};
+    cpool__lock(pool);
+    cpool__list_insert(&pool->loops, &loop->link, NULL);
+    cpool__unlock(pool);
+    return loop;
+}
+
+int cpool_loop_descriptor(const cpool_loop *loop) {
+    return loop ? loop->doorbell : -1;
+}
+
+/* Under the lock: the loop's thread is here. If it had stalled, its requests regain their ranks. */
+static void cpool__attend(cpool *pool, cpool_loop *loop) {
+    loop->thread = cpool__guest.thread ? cpool__guest.thread : -1;
+    if (!loop->stalled)
+        return;
+    loop->stalled = false;
+    struct cpool__link *rank = pool->queue.first;
+    for (struct cpool__link *link; (link = cpool__list_pop(&loop->parked)); rank = link->next) {
+        pool->parked--;
+        cpool__enqueue(pool, cpool__waiter_of(link), rank);
+    }
+    int64_t now = cpool__now();
+    cpool__dispatch(pool, now);
+    cpool__expire_requests(pool, now);
+}
+
+/* Under the lock: takes an outstanding request out of its list. */
+static void cpool__unlist_request(cpool *pool, struct cpool__waiter *waiter) {
+    cpool_loop *loop = waiter->loop;
+    if (waiter->state == CPOOL__QUEUED) {
+        cpool__dequeue(pool, waiter);
+    } else if (waiter->state == CPOOL__PARKED) {
+        cpool__list_remove(&loop->parked, &waiter->link);
+        pool->parked--;
+    } else {
+        cpool__list_remove(&loop->ended, &waiter->link);
+    }
+}
+
+/* Finishes a request that has ended, or lets it queue again if its connection has gone bad. It
+ * starts with the lock, and returns without it. */
+static cpool_status cpool__finish_request(cpool *pool, struct cpool__waiter *waiter,
+                                          cpool_error *error) {
+    cpool_request *request = cpool__request_of(waiter);
+    while (waiter->state == CPOOL__ENDED) {
+        cpool__unlist_request(pool, waiter);
+        cpool__heap_remove(&pool->requests, waiter);
+        if (waiter->outcome != CPOOL_OK) {
+            cpool__explain(pool, waiter, waiter->outcome, error);
+            cpool__unlock(pool);
+            return request->status = waiter->outcome;
+        }
+        cpool__unlock(pool);
+        struct cpool__lane *lane = cpool__need_lane(pool); /* the loop may have changed threads */
+        if (lane && cpool__lend_granted(pool, lane, waiter, &request->lease))
+            return request->status = CPOOL_OK;
+        cpool__lock(pool);
+        int64_t now = cpool__now();
+        if (!lane)
+            cpool__offer(pool, waiter->entry, now);
+        if (!lane || !cpool__heap_add(&pool->requests, waiter)) {
+            cpool__dispatch_and_unlock(pool, now);
+            return request->status = cpool_fail(error, CPOOL_SYSTEM, "no memory for a request");
+        }
+        cpool__enqueue(pool, waiter, pool->queue.first);
+        cpool__dispatch(pool, now);
+    }
+    cpool__unlock(pool);
+    return request->status = CPOOL_QUEUED;
+}
+
+static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
+                                         const int64_t *timeout_ms, cpool_request *request,
+                                         cpool_error *error) {
+    cpool *pool = loop->pool;
+    if (timeout_ms && !*timeout_ms) /* it cannot wait, so the blocking path does not block */
+        return cpool__acquire_queued(site, pool, timeout_ms, 0, &request->lease, error);
+    struct cpool__waiter *waiter = &request->private_waiter;
+    *waiter = (struct cpool__waiter){.loop = loop, .site = site};
+    cpool__lock(pool);
+    cpool__attend(pool, loop);
+    int64_t now = cpool__now();
+    cpool_status status = cpool__admit_waiter(pool, waiter, timeout_ms, now);
+    if (status == CPOOL_OK && !cpool__heap_add(&pool->requests, waiter)) {
+        pool->shortage = "memory for a request";
+        status = CPOOL_SYSTEM;
+    }
+    if (status != CPOOL_OK) {
+        cpool__explain(pool, waiter, status, error);
+        cpool__unlock(pool);
+        return status;
+    }
+    cpool__enqueue(pool, waiter, NULL);
+    cpool__dispatch(pool, now);
+    return cpool__finish_request(pool, waiter, error);
+}
+
+cpool_status cpool__request_slowly(const char *site, cpool_loop *loop, const int64_t *timeout_ms,
+                                   cpool_request *request, cpool_error *error) {
+    if (!request)
+        return cpool_fail(error, CPOOL_INVALID, "request is NULL");
+    if (!loop) {
+        request->lease = (cpool_lease){0};
+        return request->status = cpool_fail(error, CPOOL_INVALID, "loop is NULL");
+    }
+    int64_t since = 0;
+    cpool_status status =
+        cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &since, error);
+    if (status == CPOOL_QUEUED)
+        status = cpool__queue_request(site, loop, timeout_ms, request, error);
+    return request->status = status;
+}
+
+cpool_status(cpool_loop_acquire)(cpool_loop *loop, cpool_request *request, cpool_error *error) {
+    return cpool__request(NULL, NULL, loop, request, error);
+}
+
+cpool_status(cpool_loop_acquire_within)(cpool_loop *loop, int64_t timeout_ms,
+                                        cpool_request *request, cpool_error *error) {
+    return cpool__request_within(NULL, loop, timeout_ms, request, error);
+}
+
+/* The next result; or NULL, and then the loop may be rung again. */
+static cpool_request *cpool__next_result(cpool_loop *loop, cpool_error *error) {
+    cpool *pool = loop->pool;
+    for (;;) {
+        cpool__lock(pool);
+        bool punctual = !loop->stalled;
+        cpool__attend(pool, loop);
+        struct cpool__waiter *waiter = cpool__waiter_of(loop->ended.first);
+        if (!waiter)
+            break;
+        if (punctual && waiter->entry && loop->patience > CPOOL__LOOP_PATIENCE &&
+            waiter->alarm - cpool__now() > loop->patience / 4 * 3)
+            loop->patience /= 2;
+        if (cpool__finish_request(pool, waiter, error) != CPOOL_QUEUED)
+            return cpool__request_of(waiter);
+    }
+    loop->owed += loop->rung && !loop->wake;
+    loop->rung = false;
+    CPOOL__STORE(&loop->news, false, RELAXED); /* only this thread reads it without the lock */
+    cpool__unlock(pool);
+    return NULL;
+}
+
+cpool_request *cpool_loop_collect(cpool_loop *loop, cpool_error *error) {
+    if (!loop) {
+        cpool_fail(error, CPOOL_INVALID, "loop is NULL");
+        return NULL;
+    }
+    for (;;) {
+        if (CPOOL__LOAD(&loop->news, SEQ_CST)) {
+            cpool_request *request = cpool__next_result(loop, error);
+            if (request)
+                return request;
+        }
+        int64_t rings = loop->owed > 0 ? cpool__doorbell_answer(loop->doorbell) : 0;
+        if (!rings)
+            return NULL;
+        loop->owed -= rings; /* one of them may be for a newer result, so look again */
+    }
+}
+
+static void cpool__cancel(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
+    cpool__unlist_request(pool, waiter);
+    cpool__heap_remove(&pool->requests, waiter);
+    if (waiter->entry)
+        cpool__offer(pool, waiter->entry, now);
+}
+
+cpool_status cpool_loop_cancel(cpool_loop *loop, cpool_request *request) {
+    if (!loop || !request || request->status != CPOOL_QUEUED)
+        return CPOOL_INVALID;
+    cpool *pool = loop->pool;
+    struct cpool__waiter *waiter = &request->private_waiter;
+    cpool__lock(pool);
+    int64_t now = cpool__now();
+    bool outstanding = cpool__heap_has(&pool->requests, waiter) && waiter->loop == loop;
+    if (outstanding)
+        cpool__cancel(pool, waiter, now);
+    cpool__dispatch_and_unlock(pool, now);
+    return outstanding ? CPOOL_OK : CPOOL_INVALID;
+}
+
+void cpool_loop_close(cpool_loop *loop) {
+    if (!loop)
+        return;
+    cpool *pool = loop->pool;
+    cpool__lock(pool);
+    int64_t now = cpool__now();
+    CPOOL__EACH (waiter, &pool->queue, struct cpool__waiter, link)
+        if (waiter->loop == loop)
+            cpool__cancel(pool, waiter, now);
+    CPOOL__EACH (waiter, &loop->parked, struct cpool__waiter, link)
+        cpool__cancel(pool, waiter, now);
+    CPOOL__EACH (waiter, &loop->ended, struct cpool__waiter, link)
+        cpool__cancel(pool, waiter, now);
+    cpool__list_remove(&pool->loops, &loop->link);
+    cpool__dispatch_and_unlock(pool, now);
+
+    CPOOL__OR(&loop->ringers, CPOOL__LOOP_CLOSING, RELAXED);
+    /* Pairs with the last step of cpool__send. */
+    for (uint32_t ringers; (ringers = CPOOL__LOAD(&loop->ringers, ACQUIRE)) != CPOOL__LOOP_CLOSING;)
+        cpool__sleep(&loop->ringers, ringers, CPOOL_FOREVER);
+    if (loop->doorbell >= 0)
+        cpool__doorbell_close(loop->doorbell);
+    cpool__free(loop);
+}
+
+#endif
+#ifndef CPOOL__CONTROL_H
+#define CPOOL__CONTROL_H
+/* Changing a running pool. Each change reaches the hit through the entries' words, or by moving the
+ * pool's slot out of range, so the hit checks nothing for them. */
+
+/* Under the lock. */
+static void cpool__set_lending(cpool *pool) {
+    CPOOL__STORE(&pool->head.slot, pool->paused || pool->closed ? UINT32_MAX : pool->index,
+                 SEQ_CST);
+}
+
+static void cpool__condemn_all(cpool *pool, cpool_close_reason reason) {
+    for (uint32_t index = 0; index < pool->entry_count; index++)
+        cpool__condemn(pool, cpool__entry_at(pool, index), reason);
+}
+
+void cpool_refresh(cpool *pool) {
+    if (!pool)
+        return;
+    cpool__lock(pool);
+    cpool__condemn_all(pool, CPOOL_CLOSE_REFRESHED);
+    cpool__dispatch_and_unlock(pool, cpool__now());
+}
+
+void cpool_shutdown(cpool *pool) {
+    if (!pool)
+        return;
+    cpool__lock(pool);
+    pool->closed = true;
+    cpool__set_lending(pool);
+    cpool__condemn_all(pool, CPOOL_CLOSE_SHUTDOWN);
+    cpool__dispatch_and_unlock(pool, cpool__now());
+}
+
+static void cpool__set_paused(cpool *pool, bool paused) {
+    if (!pool)
+        return;
+    cpool__lock(pool);
+    pool->paused = paused;
+    pool->search_all = true;
+    cpool__set_lending(pool);
+    cpool__dispatch_and_unlock(pool, cpool__now());
+}
+
+void cpool_pause(cpool *pool) {
+    cpool__set_paused(pool, true);
+}
+
+void cpool_resume(cpool *pool) {
+    cpool__set_paused(pool, false);
+}
+
+cpool_policy cpool_get_policy(cpool *pool) {
+    if (!pool)
+        return (cpool_policy){0};
+    cpool__lock(pool);
+    cpool_policy policy = pool->policy;
+    cpool__unlock(pool);
+    return policy;
+}
+
+/* Under the lock, once the new rules are out: makes every connection face them. */
+static void cpool__apply_policy(cpool *pool, int64_t now) {
+    for (uint32_t index = 0; index < pool->entry_count; index++) {
+        struct cpool__entry *entry = cpool__entry_at(pool, index);
+        if (!cpool__is_open(entry))
+            continue;
+        CPOOL__STORE(&entry->expires, cpool__expiry(&pool->policy, entry->born, entry->chance),
+                     RELAXED);
+        CPOOL__OR(&entry->latch.word, CPOOL__COLD | CPOOL__WATCHED, SEQ_CST);
+        if (entry->duty == CPOOL__RESTING && cpool__seize(pool, entry, CPOOL__KEPT))
+            cpool__shelve(entry);
+    }
+    cpool__sweep_by(pool, now);
+}
+
+cpool_status cpool_set_policy(cpool *pool, const cpool_policy *policy, cpool_error *error) {
+    if (!pool)
+        return cpool_fail(error, CPOOL_INVALID, "pool is NULL");
+    if (cpool_policy_check(policy, error))
+        return CPOOL_INVALID;
+    cpool_policy effective = *policy;
+    char note[256];
+    cpool__lock(pool);
+    int64_t now = cpool__now();
+    bool adjusted = cpool_policy_adjust(&effective, pool->server_idle_limit_ms, note, sizeof note);
+    bool was_untimed = pool->rules && pool->rules->terms.untimed;
+    if (!cpool__replace_rules(pool, cpool__terms_of(&effective, cpool__coarse_step()), NULL)) {
+        cpool__unlock(pool);
+        return cpool_fail(error, CPOOL_SYSTEM, "no memory for the policy");
+    }
+    if (was_untimed && !pool->rules->terms.untimed)
+        pool->timed_since = now;
+    pool->asked = *policy;
+    pool->policy = effective;
+    CPOOL__STORE(&pool->ceiling, effective.maximum_pool_size, SEQ_CST);
+    cpool__apply_policy(pool, now);
+    cpool__dispatch_and_unlock(pool, now);
+    if (adjusted)
+        cpool__tell(&effective, (cpool_event){.kind = CPOOL_EVENT_ADJUSTED, .message = note});
+    return CPOOL_OK;
+}
+
+#endif
+#ifndef CPOOL__STATS_H
+#define CPOOL__STATS_H
+/* Statistics are gathered on request from the lanes and entries, so that the hit shares no counter.
+ */
+
+/* Under the lock. */
+static cpool_stats cpool__gather(const cpool *pool) {
+    cpool_stats stats = pool->counters;
+    stats.maximum = pool->ceiling;
+    stats.paused = pool->paused;
+    stats.pending = pool->pending + pool->parked;
+    stats.checking = pool->checking;
+    stats.opening = pool->live - pool->open;
+    stats.closing = pool->places - pool->live;
+    stats.total = pool->open + stats.closing;
+    int64_t now = stats.checking + stats.opening + stats.closing ? cpool__now() : 0;
+    for (uint32_t index = 0; index < pool->entry_count; index++) {
+        const struct cpool__entry *entry = cpool__entry_at(pool, index);
+        uint64_t state = CPOOL__LOAD(&entry->latch.word, RELAXED) & CPOOL__STATE;
+        if (state == CPOOL__KEPT)
+            stats.stuck += entry->duty >= CPOOL__OPENING && now > entry->deadline;
+        else
+            stats.active += state != CPOOL__IDLE;
+    }
+    stats.idle = pool->open - stats.checking - stats.active;
+    for (size_t bucket = 0; bucket < CPOOL_BUCKETS; bucket++)
+        stats.waited += CPOOL__LOAD(&pool->waits.buckets[bucket], RELAXED);
+    /* Pairs with the store that adds a lane. */
+    for (struct cpool__lane *lane = CPOOL__LOAD(&pool->lanes, ACQUIRE); lane; lane = lane->older)
+        stats.acquired += CPOOL__LOAD(&lane->head.acquired, RELAXED);
+    return stats;
+}
+
+cpool_stats cpool_get_stats(cpool *pool) {
+    if (!pool)
+        return (cpool_stats){0};
+    cpool__lock(pool);
+    cpool_stats stats = cpool__gather(pool);
+    cpool__unlock(pool);
+    return stats;
+}
+
+cpool_metrics cpool_get_metrics(cpool *pool) {
+    cpool_metrics metrics = {0};
+    if (!pool)
+        return metrics;
+    cpool__lock(pool);
+    uint64_t waited = cpool__histogram_merge(&metrics.wait, &pool->waits);
+    metrics.stats = cpool__gather(pool);
+    if (metrics.stats.acquired > waited)
+        metrics.wait.buckets[0] += metrics.stats.acquired - waited;
+    cpool__histogram_merge(&metrics.open, &pool->open_times);
+    for (uint32_t index = 0; index < pool->entry_count; index++)
+        cpool__histogram_merge(&metrics.hold, &cpool__entry_at(pool, index)->hold);
+    metrics.uptime_ns = cpool__now() - pool->counting_since;
+    metrics.policy = pool->policy;
+    cpool__unlock(pool);
+    return metrics;
+}
+
+#endif
+#ifndef CPOOL__FORK_H
+#define CPOOL__FORK_H
+/* A fork happens with every lock held, so the child inherits whole structures. There only the
+ * forking thread lives on, and each pool starts afresh without closing what it inherited. */
+
+/* What a new pool and a forked one both start with. */
+static void cpool__start_afresh(cpool *pool) {
+    size_t start = offsetof(cpool, pending);
+    memset((char *)pool + start, 0, sizeof *pool - start);
+    pool->counting_since = cpool__now();
+    pool->random = (uint64_t)pool->counting_since ^ (uint64_t)cpool__thread_id() << 40;
+    cpool__epoch_init(&pool->epoch);
+    cpool__epoch_join(&pool->epoch, &pool->writer);
+}
+
+static void cpool__forget_connections(cpool *pool) {
+    for (uint32_t index = 0; pool->adapter.forget && index < pool->entry_count; index++) {
+        struct cpool__entry *entry = cpool__entry_at(pool, index);
+        /* Any other may be in the middle of a driver's call, or still in its borrower's hands. */
+        if (entry->duty == CPOOL__RESTING || cpool__is_idle(cpool__word(entry))) {
+            cpool_call call;
+            cpool__begin_call(&call, entry, 0);
+            pool->adapter.forget(pool->adapter.ctx, entry->latch.conn, &call);
+        }
+    }
+}
+
+static void cpool__reset_in_child(cpool *pool) {
+    cpool__forget_connections(pool);
+    pool->refuses |= pool->adapter.fork_refusal && pool->places;
+    cpool__free_reports(pool);
+    cpool__free_retired_rules(pool);
+    cpool__free(pool->requests.items);
+    cpool__start_afresh(pool);
+    for (uint32_t index = pool->entry_count; index--;) {
+        struct cpool__entry *entry = cpool__entry_at(pool, index);
+        entry->shelf->resting = 0;
+        entry->hold = (cpool_histogram){0};
+        cpool__vacate(pool, entry);
+    }
+    for (struct cpool__lane *lane = pool->lanes; lane; lane = lane->older) {
+        lane->head.acquired = 0;
+        lane->head.thread = cpool__guest.thread;
+        cpool__ring_init(&lane->ring);
+        cpool__epoch_join(&pool->epoch, &lane->reader); /* its thread may have been in a section */
+    }
+    CPOOL__EACH (loop, &pool->loops, cpool_loop, link) {
+        *loop = (cpool_loop){.pool = pool,
+                             .wake = loop->wake,
+                             .wake_ctx = loop->wake_ctx,
+                             .doorbell = loop->wake ? -1 : cpool__doorbell_renew(loop->doorbell),
+                             .link = loop->link,
+                             .thread = -1,
+                             .patience = loop->patience};
+    }
+}
+
+static void cpool__for_each_pool(void (*visit)(cpool *)) {
+    for (uint32_t index = 0; index < cpool__registry.capacity; index++)
+        if (cpool__registry.pools[index])
+            visit(cpool__registry.pools[index]);
+}
+
+static void cpool__before_fork(void) {
+    cpool__mutex_lock(&cpool__registry.mutex);
+    cpool__for_each_pool(cpool__lock);
+}
+
+static void cpool__after_fork(void) {
+    cpool__for_each_pool(cpool__unlock);
+    cpool__mutex_unlock(&cpool__registry.mutex);
+}
+
+static void cpool__after_fork_in_child(void) {
+    int saved = errno;
+    CPOOL__EACH (guest, &cpool__registry.guests, struct cpool__guest, link) {
+        if (guest == &cpool__guest)
+            guest->thread = cpool__thread_id();
+        else
+            cpool__dismiss_guest(guest);
+    }
+    cpool__for_each_pool(cpool__reset_in_child);
+    cpool__after_fork();
+    errno = saved;
+}
+
+/* With the registry's lock. False without memory. */
+static bool cpool__watch_forks(void) {
+    static bool watching;
+    if (!watching)
+        watching =
+            cpool__at_fork(cpool__before_fork, cpool__after_fork, cpool__after_fork_in_child);
+    return watching;
+}
+
+#endif
+#ifndef CPOOL__LIFECYCLE_H
+#define CPOOL__LIFECYCLE_H
+/* Creating and destroying a pool. */
+
+static cpool_status cpool__check_adapter(const cpool_adapter *adapter, cpool_error *error) {
+    if (!adapter)
+        return cpool_fail(error, CPOOL_INVALID, "adapter is NULL");
+    const char *missing = !adapter->create                                  ? "create"
+                          : !adapter->validate                              ? "validate"
+                          : !adapter->close                                 ? "close"
+                          : adapter->start_validate && !adapter->on_acquire ? "on_acquire"
+                                                                            : NULL;
+    return missing ? cpool_fail(error, CPOOL_INVALID, "adapter has no %s function", missing)
+                   : CPOOL_OK;
+}
+
+/* When no thread can reach the pool any longer. */
+static void cpool__free_pool(cpool *pool) {
+    for (uint32_t index = 0; index < pool->entry_count; index++)
+        cpool__free(cpool__entry_at(pool, index));
+    for (uint32_t index = 0; pool->rules && index < pool->rules->shelf_count; index++)
+        cpool__free(pool->rules->shelves[index]);
+    cpool__free(pool->rules);
+    cpool__free_retired_rules(pool);
+    cpool__free(pool->requests.items);
+    cpool__free(pool);
+}
+
+cpool *cpool_create(const cpool_adapter *adapter, const cpool_policy *policy, cpool_error *error) {
+    cpool_policy defaults = cpool_policy_default();
+    if (!policy)
+        policy = &defaults;
+    if (cpool__check_adapter(adapter, error) || cpool_policy_check(policy, error))
+        return NULL;
+    cpool *pool = cpool__allocate(sizeof *pool);
+    if (!pool) {
+        cpool_fail(error, CPOOL_SYSTEM, "no memory for a pool");
+        return NULL;
+    }
+    pool->head.read_clock = cpool__coarse_reader();
+    pool->adapter = *adapter;
+    pool->hooked = adapter->reset || adapter->on_release || adapter->on_acquire;
+    pool->worker_main = cpool__worker_main;
+    pool->mutex = (cpool__mutex)CPOOL__MUTEX_INITIALIZER;
+    cpool__read_cpus(&pool->cpus);
+    cpool__start_afresh(pool);
+    if (cpool_set_policy(pool, policy, error) == CPOOL_OK) {
+        cpool__mutex_lock(&cpool__registry.mutex);
+        const char *lacking = cpool__watch_forks() ? cpool__register(pool) : "memory";
+        cpool__mutex_unlock(&cpool__registry.mutex);
+        if (!lacking)
+            return pool;
+        cpool_fail(error, CPOOL_SYSTEM, "no %s for a pool", lacking);
+    }
+    cpool__free_pool(pool);
+    return NULL;
+}
+
+/* Under the lock: nothing is out, and no thread of the pool's is in its user's code. */
+static bool cpool__is_drained(const cpool *pool) {
+    return !pool->places && !pool->loops.first && !pool->leaving && !pool->warming &&
+           !pool->starting && !pool->reporting && !cpool__needs_reporter(pool);
+}
+
+cpool_status cpool_destroy(cpool *pool, int64_t timeout_ms) {
+    if (!pool || timeout_ms < 0)
+        return CPOOL_INVALID;
+    int64_t deadline = cpool__after(cpool__now(), timeout_ms);
+    cpool_shutdown(pool);
+    cpool__lock(pool);
+    pool->onlookers++;
+    while (!cpool__is_drained(pool)) {
+        if (cpool__now() >= deadline) {
+            pool->onlookers--;
+            cpool__unlock(pool);
+            return CPOOL_BUSY;
+        }
+        cpool__await_change(pool, deadline);
+    }
+    pool->finished = true;
+    cpool__remind(pool, INT64_MIN);
+    while (pool->idle_workers.first)
+        cpool__summon(pool);
+    while (pool->workers)
+        cpool__await_change(pool, CPOOL_FOREVER);
+    cpool__unlock(pool);
+    if (pool->has_reaper)
+        cpool__thread_join(pool->reaper);
+    if (pool->has_departed)
+        cpool__thread_join(pool->departed);
+
+    cpool__unregister(pool);
+    if (pool->adapter.free_ctx) {
+        int saved = errno;
+        pool->adapter.free_ctx(pool->adapter.ctx);
+        errno = saved;
+    }
+    cpool__free_pool(pool);
+    return CPOOL_OK;
+}
+
+#endif
+#endif
 #endif

@@ -141,13 +141,14 @@ typedef struct cpool_request {
     cpool_lease lease;   /* valid if the result is CPOOL_OK */
     struct cpool__waiter {
         struct cpool__link link;
-        struct cpool__waiter *child, *sibling, *before;
         cpool_loop *loop;
         struct cpool__entry *entry;
         const char *site;
-        int64_t since, deadline, granted;
+        int64_t since, deadline, alarm;
         uint64_t dead_before;
-        uint32_t state, forks;
+        size_t place;
+        uint32_t state;
+        int32_t thread;
         cpool_status outcome;
         bool passed_over;
     } private_waiter;
@@ -234,7 +235,7 @@ typedef enum cpool_close_reason {
 
 typedef struct cpool_stats {
     /* Now; exact once the pool is quiet. */
-    uint32_t total;   /* open connections: idle + active + checking */
+    uint32_t total;   /* open connections: idle + active + checking + closing */
     uint32_t idle;    /* waiting for a borrower */
     uint32_t active;  /* lent */
     uint32_t pending; /* callers waiting */

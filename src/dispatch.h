@@ -1,0 +1,158 @@
+#ifndef CPOOL__DISPATCH_H
+#define CPOOL__DISPATCH_H
+#include "jobs.h"
+#include "queue.h"
+/* The one place that matches waiters with connections and decides what to probe or open. Whoever
+ * changes the pool under the lock calls cpool__dispatch before unlocking.
+ *
+ * No wake-up is lost. When it returns with waiters left, each connection is either WATCHED and
+ * busy, so that its release will see them; or in some thread's turn, and then the reaper patrols.
+ */
+
+/* Stale connections probed at once, beyond one a waiter, when a probe has stayed silent. */
+#define CPOOL__PARALLEL_PROBES 32
+
+/* Retires an entry of the caller's if it must not be lent again. */
+static bool cpool__retire_if_due(cpool *pool, struct cpool__entry *entry, int64_t now) {
+    uint64_t word = cpool__word(entry);
+    enum cpool__condition condition = cpool__condition(entry, word, &pool->rules->terms, now, now);
+    if (word & CPOOL__DOOMED)
+        cpool__retire(pool, entry, entry->reason);
+    else if (condition == CPOOL__AGED)
+        cpool__retire(pool, entry, CPOOL_CLOSE_LIFETIME);
+    else if (condition == CPOOL__WORN)
+        cpool__retire(pool, entry, CPOOL_CLOSE_USES);
+    else if (cpool__has_surplus(pool))
+        cpool__retire(pool, entry, CPOOL_CLOSE_SURPLUS);
+    else
+        return false;
+    return true;
+}
+
+static bool cpool__is_fresh(const cpool *pool, const struct cpool__entry *entry, int64_t now) {
+    return cpool__condition(entry, cpool__word(entry), &pool->rules->terms, now, now) ==
+           CPOOL__FRESH;
+}
+
+/* Decides the fate of a clean entry of the caller's: closed, lent, probed or idle. */
+static void cpool__offer(cpool *pool, struct cpool__entry *entry, int64_t now) {
+    if (cpool__retire_if_due(pool, entry, now))
+        return;
+    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
+    if (!waiter)
+        cpool__shelve(entry);
+    else if (cpool__is_fresh(pool, entry, now))
+        cpool__grant(pool, waiter, entry, now);
+    else
+        cpool__rest(pool, entry);
+}
+
+static bool cpool__has_demand(cpool *pool) {
+    return cpool__has_surplus(pool) || (!pool->paused && cpool__oldest(pool));
+}
+
+/* Offers idle connections for as long as there are waiters, or more connections than allowed. */
+static void cpool__serve(cpool *pool, int64_t now) {
+    while (pool->resting && cpool__has_surplus(pool))
+        cpool__retire(pool, cpool__seize_resting(pool), CPOOL_CLOSE_SURPLUS);
+    struct cpool__search search =
+        cpool__search_from(pool->rules, 0, pool->search_all || cpool__has_surplus(pool));
+    while (cpool__has_demand(pool)) {
+        uint64_t word;
+        struct cpool__entry *entry = cpool__search_next(pool, &search, &word);
+        if (!entry) {
+            pool->search_all = false;
+            return;
+        }
+        if (cpool__seize(pool, entry, word))
+            cpool__offer(pool, entry, now);
+        else
+            cpool__search_again(&search, entry);
+    }
+}
+
+/* Probes resting connections for the waiters. Returns how many waiters a probe or reset that is
+ * under way can be trusted to serve. */
+static uint32_t cpool__probe_for_waiters(cpool *pool, int64_t now) {
+    struct cpool__waiter *oldest = cpool__oldest(pool);
+    if (!oldest)
+        return 0;
+    bool impatient = now >= oldest->since + CPOOL__RELIANCE;
+    uint32_t wanted = pool->pending + (impatient && pool->checking ? CPOOL__PARALLEL_PROBES : 0);
+    uint32_t young = 0, newborn = 0;
+    int64_t first_start = now;
+    for (struct cpool__link *link = pool->checks.last; link && young < wanted;
+         link = link->previous) {
+        struct cpool__entry *entry = CPOOL__ITEM(link, struct cpool__entry, watch);
+        if (now >= entry->started + CPOOL__RELIANCE)
+            break;
+        young++;
+        newborn += entry->newborn;
+        first_start = entry->started;
+    }
+    for (; young < wanted && pool->resting; young++)
+        cpool__start_check(pool, cpool__seize_resting(pool), CPOOL__PROBING, now);
+    /* With nothing else to try, the end of the reliance changes nothing. */
+    if (young && (pool->resting || pool->places < pool->ceiling))
+        cpool__remind(pool, (impatient ? first_start : cpool__min(first_start, oldest->since)) +
+                                CPOOL__RELIANCE);
+    return impatient ? newborn : young;
+}
+
+/* Opens connections for the callers that nothing else will serve, and for the floor. False without
+ * memory. */
+static bool cpool__open_for(cpool *pool, uint32_t callers, int64_t now) {
+    uint32_t floor = pool->backoff.permanent && !pool->warming ? 0 : pool->policy.minimum_idle;
+    if (pool->warming && !floor)
+        floor = 1;
+    while ((pool->opens_on_time < callers || pool->open + pool->opens_on_time < floor) &&
+           pool->places < pool->ceiling && pool->opens_on_time < pool->policy.maximum_opening &&
+           !pool->trial) {
+        if (now < pool->backoff.until) {
+            cpool__remind(pool, pool->backoff.until);
+            break;
+        }
+        if (!cpool__start_open(pool)) {
+            cpool__remind(pool, now + CPOOL__RETRY);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void cpool__run_short(cpool *pool, const char *what, int64_t now) {
+    pool->shortage = what;
+    cpool__refuse_all(pool, CPOOL_SYSTEM, now);
+}
+
+static void cpool__supply(cpool *pool, int64_t now) {
+    if (pool->backoff.permanent && !pool->open && now < pool->backoff.until) {
+        cpool__refuse_all(pool, CPOOL_CONNECT_FAILED, now);
+        return;
+    }
+    uint32_t covered = cpool__probe_for_waiters(pool, now);
+    uint32_t callers = pool->pending > covered ? pool->pending - covered : 0;
+    if (!cpool__open_for(pool, callers, now) && !pool->live)
+        cpool__run_short(pool, "memory for a connection", now);
+}
+
+static void cpool__dispatch(cpool *pool, int64_t now) {
+    if (pool->closed) {
+        cpool__refuse_all(pool, CPOOL_CLOSED, now);
+    } else if (pool->has_reaper) {
+        cpool__serve(pool, now);
+        if (!pool->paused)
+            cpool__supply(pool, now);
+    }
+    if (!cpool__staff(pool, now) && pool->backlog_length)
+        cpool__run_short(pool, "thread for the adapter's calls", now);
+    cpool__announce(pool);
+}
+
+/* How most changes end. */
+static void cpool__dispatch_and_unlock(cpool *pool, int64_t now) {
+    cpool__dispatch(pool, now);
+    cpool__unlock(pool);
+}
+
+#endif

@@ -1,0 +1,183 @@
+#ifndef CPOOL__RELEASE_H
+#define CPOOL__RELEASE_H
+#include "histogram.h"
+#include "hooks.h"
+#include "turns.h"
+/* Ending a loan out of line.
+ *
+ * One swap, from LENT to HELD, decides which of two ends wins. The winner does all its work while
+ * it still owns the entry, which keeps the pool alive. To put it back it clears WATCHED, lists it,
+ * looks for waiters, and swaps it to IDLE. A waiter that came later than that look finds the entry
+ * listed and sets WATCHED, so the swap fails and the release looks again. */
+
+/* Waiters that may be awake at once to compete for idle connections. */
+#define CPOOL__NUDGES 4
+
+/* Under the lock: the waiter to wake while the connection stays free for whoever runs first. That
+ * beats reserving it for a sleeper, but each waiter loses such a race only while it is patient. */
+static struct cpool__waiter *cpool__waiter_to_nudge(cpool *pool, int64_t now) {
+    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
+    if (waiter && waiter->passed_over && now >= waiter->since + CPOOL__PATIENCE)
+        return NULL;
+    for (int left = CPOOL__NUDGES; left && waiter && !waiter->loop; left--) {
+        if (waiter->state == CPOOL__QUEUED)
+            return waiter;
+        waiter = cpool__waiter_of(waiter->link.next);
+    }
+    return NULL;
+}
+
+static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane,
+                             int64_t now) {
+    bool prompt = cpool__is_prompt();
+    if (lane && prompt)
+        lane->turn_start = 0;
+    cpool__lock(pool);
+    struct cpool__waiter *waiter = prompt ? NULL : cpool__waiter_to_nudge(pool, now);
+    if (waiter && cpool__is_fresh(pool, entry, now) && !(cpool__word(entry) & CPOOL__DOOMED) &&
+        !cpool__has_surplus(pool)) {
+        cpool__shelve(entry);
+        cpool__signal(pool, &waiter->state, CPOOL__NUDGED);
+    } else {
+        now = cpool__now();
+        cpool__offer(pool, entry, now);
+        cpool__dispatch(pool, now);
+    }
+    cpool__unlock(pool);
+    cpool__pace.left_at = cpool__now(); /* after the wake-up, which may have preempted us */
+}
+
+/* Returns a clean entry of the caller's, whose word was `word`, to circulation. */
+static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
+                                   struct cpool__lane *lane, uint64_t word) {
+    int64_t now = 0;
+    for (;;) {
+        if (word & CPOOL__WATCHED)
+            word = cpool__change_word(entry, CPOOL__WATCHED, 0);
+        cpool__enlist(entry);
+        if (word & CPOOL__DOOMED || cpool__has_surplus(pool))
+            break;
+        if (CPOOL__LOAD(&pool->pending, SEQ_CST)) {
+            now = cpool__now();
+            if (!cpool__may_keep(lane, now))
+                break;
+            cpool__renew_patrol(pool);
+            cpool__pace.left_at = now;
+            CPOOL__STORE(&entry->latch.checkpoint, 0, RELAXED); /* the next acquire times the gap */
+        }
+        if (CPOOL__CAS(&entry->latch.word, &word, word & ~CPOOL__STATE))
+            return;
+    }
+    cpool__hand_over(pool, entry, lane, now ? now : cpool__now());
+}
+
+static void cpool__report_return(cpool *pool, const struct cpool__entry *entry) {
+    cpool__lock(pool);
+    int64_t now = cpool__now();
+    cpool_event loan =
+        cpool__loan_event(CPOOL_EVENT_LEAK_RETURNED, entry, now - cpool__loan_start(pool, entry));
+    cpool__post(pool, loan, "the loan from %s (thread %d) came back after %lld ms", loan.site,
+                loan.thread, (long long)loan.age_ms);
+    cpool__dispatch_and_unlock(pool, now);
+}
+
+static void cpool__discard(cpool *pool, struct cpool__entry *entry, cpool_close_reason reason) {
+    if (reason == CPOOL_CLOSE_DETACHED && pool->adapter.detach) {
+        int saved = errno;
+        cpool_call call;
+        cpool__begin_call(&call, entry, 0);
+        pool->adapter.detach(pool->adapter.ctx, entry->latch.conn, &call);
+        errno = saved;
+    }
+    cpool__lock(pool);
+    if (reason == CPOOL_CLOSE_DETACHED) {
+        cpool__withdraw(pool);
+        cpool__count_closed(pool, entry, reason);
+    } else {
+        if (reason == CPOOL_CLOSE_EVICTED && cpool__uses(entry, cpool__word(entry)) == 1)
+            pool->backoff.suspicious = true;
+        cpool__retire(pool, entry, reason);
+    }
+    cpool__dispatch_and_unlock(pool, cpool__now());
+}
+
+/* Starts the reset, if there is one. False if the entry has gone to the pool for it. */
+static bool cpool__start_reset(cpool *pool, struct cpool__entry *entry, bool unchanged) {
+    cpool_call call;
+    entry->unchanged = unchanged;
+    if (pool->adapter.on_release)
+        cpool__ask(pool, entry, pool->adapter.on_release, &call);
+    else if (pool->adapter.reset && !unchanged)
+        entry->verdict = CPOOL_NEEDS_RESET;
+    if (entry->verdict == CPOOL_READY)
+        return true;
+    if (entry->verdict == CPOOL_BROKEN) {
+        cpool__discard(pool, entry, CPOOL_CLOSE_RESET_FAILED);
+        return false;
+    }
+    /* It is not lent until the reset is answered, which then counts as a probe made now. */
+    CPOOL__STORE(&entry->used, cpool__max(entry->used, cpool__tick(&pool->head)), RELAXED);
+    if (entry->verdict == CPOOL_PENDING)
+        return true;
+    cpool__set_aside(pool, entry, CPOOL__CLEANING, &call);
+    return false;
+}
+
+cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *latch,
+                               uint64_t ticket) {
+    struct cpool__entry *entry = cpool__entry_of(latch);
+    cpool *pool = entry->pool;
+    struct cpool__lane *lane = cpool__own_lane(pool);
+    uint64_t word = cpool__word(entry);
+    if (ending <= CPOOL__UNCHANGED) {
+        if (lane && lane->head.hot != latch)
+            cpool__ring_push(&lane->ring, entry);
+        if (word == ticket && cpool__swap_to_idle(latch, ticket))
+            return CPOOL_OK;
+    }
+
+    const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
+    uint64_t held;
+    do {
+        if ((word & loan) != (ticket & loan))
+            return CPOOL_INVALID;
+        held = (word & ~(CPOOL__STATE | CPOOL__WATCHED | CPOOL__LEAKED)) + CPOOL__GENERATION +
+               CPOOL__HELD;
+    } while (!CPOOL__CAS(&latch->word, &word, held));
+
+    if (entry->sampled) {
+        cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled);
+        entry->sampled = 0;
+    }
+    if (word & CPOOL__LEAKED)
+        cpool__report_return(pool, entry);
+    if (ending > CPOOL__UNCHANGED)
+        cpool__discard(pool, entry,
+                       ending == CPOOL__EVICT ? CPOOL_CLOSE_EVICTED : CPOOL_CLOSE_DETACHED);
+    else if (pool->hooked && !cpool__start_reset(pool, entry, ending == CPOOL__UNCHANGED))
+        return CPOOL_OK;
+    else if (entry->spent)
+        cpool__discard(pool, entry, CPOOL_CLOSE_USES);
+    else
+        cpool__put_back(pool, entry, lane, held);
+    return CPOOL_OK;
+}
+
+cpool_status(cpool_release)(cpool_lease *lease) {
+    return cpool_release(lease);
+}
+
+cpool_status(cpool_release_unchanged)(cpool_lease *lease) {
+    return cpool_release_unchanged(lease);
+}
+
+cpool_status cpool_evict(cpool_lease *lease) {
+    return cpool__end(CPOOL__EVICT, lease);
+}
+
+void *cpool_detach(cpool_lease *lease) {
+    void *conn = lease ? lease->conn : NULL;
+    return cpool__end(CPOOL__DETACH, lease) == CPOOL_OK ? conn : NULL;
+}
+
+#endif
