@@ -1087,13 +1087,13 @@ CPOOL_API cpool_metrics cpool_get_metrics(cpool *pool);
  * ========================================================================
  *
  * The hit, inlined into its caller: a thread takes the connection that it used last with one
- * compare-and-swap, and returns it with another.
+ * compare-and-swap, and returns it with another or, if the loan is BIASED, with none.
  *
  * Each connection has one word, which alone decides who owns it: a state, flags, and a generation
  * that advances when a loan ends. The hit expects a word without flags. So whoever needs a
  * connection's next acquire or release to do more, sets a flag in its word; the swap then fails and
- * the out-of-line code takes over. A release touches nothing after its swap, so the pool may be
- * freed at that instant. */
+ * the out-of-line code takes over. A release touches nothing after its last step, so the pool may
+ * be freed at that instant. */
 
 #include <time.h>
 
@@ -1101,16 +1101,17 @@ CPOOL_API cpool_metrics cpool_get_metrics(cpool *pool);
 extern "C" {
 #endif
 
-#define CPOOL__IDLE UINT64_C(0)    /* anyone may take it */
-#define CPOOL__LENT UINT64_C(1)    /* a borrower owns it */
-#define CPOOL__HELD UINT64_C(2)    /* one releasing thread, or one waiter, owns it */
-#define CPOOL__KEPT UINT64_C(3)    /* the pool owns it, under its lock */
-#define CPOOL__STATE UINT64_C(3)   /* the mask of those four */
-#define CPOOL__WATCHED UINT64_C(4) /* its release must list it and look for waiters */
-#define CPOOL__COLD UINT64_C(8)    /* no lane's hint may lead to it */
-#define CPOOL__DOOMED UINT64_C(16) /* never to be lent again */
-#define CPOOL__LEAKED UINT64_C(32) /* this loan has been reported */
-#define CPOOL__TENDED UINT64_C(64) /* in tickets only: this loan must end out of line */
+#define CPOOL__IDLE UINT64_C(0)     /* anyone may take it */
+#define CPOOL__LENT UINT64_C(1)     /* a borrower owns it */
+#define CPOOL__HELD UINT64_C(2)     /* one releasing thread, or one waiter, owns it */
+#define CPOOL__KEPT UINT64_C(3)     /* the pool owns it, under its lock */
+#define CPOOL__STATE UINT64_C(3)    /* the mask of those four */
+#define CPOOL__WATCHED UINT64_C(4)  /* its release must list it and look for waiters */
+#define CPOOL__COLD UINT64_C(8)     /* no lane's hint may lead to it */
+#define CPOOL__DOOMED UINT64_C(16)  /* never to be lent again */
+#define CPOOL__LEAKED UINT64_C(32)  /* this loan has been reported */
+#define CPOOL__TENDED UINT64_C(64)  /* in tickets only: this loan must end out of line */
+#define CPOOL__BIASED UINT64_C(128) /* this loan may end by a plain store to `ended` */
 #define CPOOL__GENERATION UINT64_C(256)
 #define CPOOL__MARKS (CPOOL__GENERATION - 1)
 
@@ -1123,8 +1124,10 @@ typedef int (*cpool__clock_reader)(int clock, struct timespec *time);
  * published by that owner's last swap of the word. */
 struct cpool__latch {
     uint64_t word;
+    uint64_t ended; /* the ticket of a BIASED loan that has ended; with TENDED, that is ending */
     uint64_t checkpoint; /* hits are allowed while the word is below this */
     int64_t tick;        /* and while the coarse clock reads this: the time checks passed then */
+    uint32_t lent;       /* what a hit adds to the word: LENT, and perhaps BIASED */
     void *conn;
     const char *site; /* of the latest loan; only reports read these two, so relaxed is enough */
     int32_t thread;
@@ -1146,7 +1149,9 @@ struct cpool__head {
 struct cpool__table {
     struct cpool__lane_head **lanes;
     uint32_t size;
-    struct cpool__latch *last; /* this thread's latest loan, to which its lane already points */
+    /* This thread's latest loan, while it may end inline. Its lane already points there. */
+    struct cpool__latch *last;
+    uint64_t last_ticket;
 };
 
 CPOOL_API __thread struct cpool__table cpool__table;
@@ -1186,6 +1191,11 @@ CPOOL__INLINE struct cpool__lane_head *cpool__lane_at(uint32_t slot) {
     return CPOOL__LIKELY(slot < cpool__table.size) ? cpool__table.lanes[slot] : NULL;
 }
 
+/* The word, without flags, that follows a loan. */
+CPOOL__INLINE uint64_t cpool__idle_after(uint64_t ticket) {
+    return (ticket | CPOOL__MARKS) + 1;
+}
+
 CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head *lane,
                                       struct cpool__latch *latch, uint64_t ticket,
                                       cpool_lease *lease) {
@@ -1193,6 +1203,7 @@ CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head 
     CPOOL__STORE(&latch->site, site, RELAXED);
     CPOOL__STORE(&latch->thread, lane->thread, RELAXED);
     cpool__table.last = ticket & CPOOL__TENDED ? NULL : latch;
+    cpool__table.last_ticket = ticket;
     lease->conn = latch->conn;
     lease->private_latch = latch;
     lease->private_ticket = ticket;
@@ -1207,15 +1218,20 @@ CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *l
     if (CPOOL__UNLIKELY(!lane || !lane->hot))
         return false;
     struct cpool__latch *latch = lane->hot;
-    /* Pairs with the last owner's swap. If ours succeeds, nobody has had a loan since this load,
-     * so the two relaxed loads below were current. */
+    /* These two pair with the last borrower's swap or store. If our swap succeeds, nobody has had a
+     * loan since, so the relaxed loads below were current. */
     uint64_t word = CPOOL__LOAD(&latch->word, ACQUIRE);
-    if (CPOOL__UNLIKELY(word & CPOOL__MARKS || word >= CPOOL__LOAD(&latch->checkpoint, RELAXED)))
+    uint64_t idle = word;
+    if (CPOOL__LIKELY(word == CPOOL__LOAD(&latch->ended, ACQUIRE)))
+        idle = cpool__idle_after(word);
+    else if (CPOOL__UNLIKELY(word & CPOOL__MARKS))
+        return false;
+    if (CPOOL__UNLIKELY(idle >= CPOOL__LOAD(&latch->checkpoint, RELAXED)))
         return false;
     int64_t tick = CPOOL__LOAD(&latch->tick, RELAXED);
     if (tick != CPOOL__UNTIMED && CPOOL__UNLIKELY(tick != cpool__tick(head)))
         return false;
-    uint64_t ticket = word | CPOOL__LENT;
+    uint64_t ticket = idle | CPOOL__LOAD(&latch->lent, RELAXED);
     if (CPOOL__UNLIKELY(!CPOOL__CAS(&latch->word, &word, ticket)))
         return false;
     cpool__write_lease(site, lane, latch, ticket, lease);
@@ -1223,7 +1239,17 @@ CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *l
 }
 
 CPOOL__INLINE bool cpool__swap_to_idle(struct cpool__latch *latch, uint64_t ticket) {
-    return CPOOL__CAS(&latch->word, &ticket, ticket - CPOOL__LENT + CPOOL__GENERATION);
+    return CPOOL__CAS(&latch->word, &ticket, cpool__idle_after(ticket));
+}
+
+/* Announce, look, commit: the section on biased loans has the other side. */
+CPOOL__INLINE bool cpool__store_to_idle(struct cpool__latch *latch, uint64_t ticket) {
+    CPOOL__STORE(&latch->ended, ticket | CPOOL__TENDED, RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* pairs with cpool__fence_all */
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->word, RELAXED) != ticket))
+        return false;
+    CPOOL__STORE(&latch->ended, ticket, RELEASE);
+    return true;
 }
 
 CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *lease) {
@@ -1235,9 +1261,14 @@ CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *le
     lease->private_latch = NULL;
     if (CPOOL__UNLIKELY(!latch))
         return CPOOL_INVALID;
-    if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && latch == cpool__table.last &&
-                      cpool__swap_to_idle(latch, ticket)))
-        return CPOOL_OK;
+    if (CPOOL__LIKELY(latch == cpool__table.last)) {
+        cpool__table.last = NULL;
+        if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && ticket == cpool__table.last_ticket &&
+                          (CPOOL__LIKELY(ticket & CPOOL__BIASED)
+                               ? cpool__store_to_idle(latch, ticket)
+                               : cpool__swap_to_idle(latch, ticket))))
+            return CPOOL_OK;
+    }
     return cpool__end_slowly(ending, latch, ticket);
 }
 
@@ -1380,6 +1411,7 @@ static bool cpool__await_input(int descriptor, int64_t deadline) {
 /* Memory, locks, threads and descriptors. Nothing here changes errno. A test replaces this section
  * by defining its guard. */
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -1466,6 +1498,21 @@ static void cpool__thread_join(cpool__thread thread) {
 
 static void cpool__thread_name(const char *name) {
     cpool__syscall(SYS_prctl, PR_SET_NAME, (long)name, 0, 0, 0, 0);
+}
+
+/* Whether cpool__fence_all is available. The first call in a process can take milliseconds. */
+static bool cpool__fence_all_prepare(void) {
+    return !cpool__syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0, 0, 0,
+                           0);
+}
+
+/* Has every running thread of the process pass a full memory fence. */
+static void cpool__fence_all(void) {
+    /* Once prepared, only a sandbox entered since can refuse. No store stays buffered for 10 ms. */
+    if (cpool__syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0, 0, 0, 0))
+        for (long left[2] = {0, 10000000};
+             cpool__syscall(SYS_nanosleep, (long)left, (long)left, 0, 0, 0, 0) == -EINTR;)
+            continue;
 }
 
 /* An exit hook runs its function when a thread that armed it exits. */
@@ -1907,7 +1954,10 @@ struct cpool__entry {
     cpool_verdict verdict; /* the adapter's last word on it */
     int descriptor;        /* to wait on while that is CPOOL_PENDING */
     void *state;
-    int64_t sampled; /* when this loan began, if it is a sample for `hold` */
+    int64_t sampled;     /* when this loan began, if it is a sample for `hold` */
+    uint64_t lap;        /* the generation at which it last began to count loans, */
+    int64_t lap_start;   /* and when */
+    int64_t brisk_until; /* while its hits are BIASED */
 
     /* Fixed. */
     cpool *pool;
@@ -2043,6 +2093,7 @@ struct cpool {
     int64_t overdue_at;            /* under the lock: when the oldest waiter's patience ends */
     uint32_t patrol;               /* rounds that the reaper has yet to make */
     bool dormant;                  /* the reaper has stopped looking for traffic */
+    uint32_t bias;                 /* enum cpool__bias, as flags */
     /* Atomic futex words. */
     _Alignas(64) uint32_t bell; /* the reaper's */
     uint32_t changes;           /* for warm and destroy */
@@ -2108,8 +2159,27 @@ static inline struct cpool__entry *cpool__entry_of(struct cpool__latch *latch) {
     return (struct cpool__entry *)(void *)latch;
 }
 
-static inline uint64_t cpool__word(const struct cpool__entry *entry) {
-    return CPOOL__LOAD(&entry->latch.word, SEQ_CST);
+/* What `word` stands for: a BIASED loan that has ended still says LENT there. */
+static inline uint64_t cpool__meaning(const struct cpool__entry *entry, uint64_t word) {
+    const uint64_t lasting = CPOOL__WATCHED | CPOOL__COLD | CPOOL__DOOMED;
+    if (CPOOL__LIKELY(!(word & CPOOL__BIASED)) ||
+        CPOOL__LOAD(&entry->latch.ended, SEQ_CST) != (word & ~(lasting | CPOOL__LEAKED)))
+        return word;
+    return cpool__idle_after(word) | (word & lasting);
+}
+
+/* The entry's state, for a caller that only looks. */
+static inline uint64_t cpool__state(const struct cpool__entry *entry) {
+    return cpool__meaning(entry, CPOOL__LOAD(&entry->latch.word, SEQ_CST)) & CPOOL__STATE;
+}
+
+/* The entry's word, made to say what it means. */
+static inline uint64_t cpool__word(struct cpool__entry *entry) {
+    uint64_t word = CPOOL__LOAD(&entry->latch.word, SEQ_CST), meaning;
+    while ((meaning = cpool__meaning(entry, word)) != word &&
+           !CPOOL__CAS(&entry->latch.word, &word, meaning))
+        continue;
+    return meaning;
 }
 
 static inline bool cpool__is_idle(uint64_t word) {
@@ -2346,16 +2416,22 @@ static inline void cpool__enlist(struct cpool__entry *entry) {
         CPOOL__OR(&entry->shelf->listed, entry->bit, SEQ_CST);
 }
 
-/* Returns the entry's word. If that is idle after all, the entry is listed again. */
-static uint64_t cpool__delist(cpool *pool, struct cpool__entry *entry) {
-    CPOOL__AND(&entry->shelf->listed, ~entry->bit, SEQ_CST);
-    uint64_t word = cpool__word(entry);
+/* Flags a busy entry, whose word was `word`, and takes it off the list if its release is then sure
+ * to notice. Returns the word, which may be idle after all. */
+static uint64_t cpool__delist(cpool *pool, struct cpool__entry *entry, uint64_t word) {
+    bool delisted = !(word & CPOOL__BIASED);
+    if (delisted) {
+        CPOOL__AND(&entry->shelf->listed, ~entry->bit, SEQ_CST);
+        word = cpool__word(entry);
+    }
     while (!(word & CPOOL__WATCHED) &&
            !CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__WATCHED))
         continue;
-    if (cpool__is_idle(word)) {
+    if (word & CPOOL__BIASED || cpool__is_idle(word)) {
         cpool__enlist(entry);
-        if (CPOOL__LOAD(&pool->pending, SEQ_CST)) /* a waiter may have searched meanwhile */
+        /* A waiter or the patrol may have passed meanwhile, and a biased loan may end unheard. */
+        if (CPOOL__LOAD(&pool->pending, SEQ_CST) || cpool__has_surplus(pool) ||
+            cpool__word(entry) & CPOOL__DOOMED)
             cpool__renew_patrol(pool);
     }
     return word | CPOOL__WATCHED;
@@ -2396,7 +2472,7 @@ static inline struct cpool__entry *cpool__search_next(cpool *pool, struct cpool_
         if (!search->all && !(*word & CPOOL__WATCHED))
             continue;
         if (!cpool__is_idle(*word))
-            *word = cpool__delist(pool, entry);
+            *word = cpool__delist(pool, entry, *word);
         if (cpool__is_idle(*word))
             return entry;
     }
@@ -2430,6 +2506,7 @@ static struct cpool__entry *cpool__take_vacant(cpool *pool) {
     if (!entry)
         return NULL;
     entry->latch.word = CPOOL__KEPT;
+    entry->latch.ended = CPOOL__TENDED; /* no word is ever this */
     entry->pool = pool;
     entry->shelf = pool->rules->shelves[index / CPOOL__SHELF_SIZE];
     entry->bit = UINT64_C(1) << index % CPOOL__SHELF_SIZE;
@@ -2891,6 +2968,20 @@ static void cpool__count_closed(cpool *pool, struct cpool__entry *entry,
     cpool__free_place(pool, entry);
 }
 
+/* Closes a DOOMED entry's connection now, unless its owner of the moment is sure to. */
+static void cpool__retire_doomed(cpool *pool, struct cpool__entry *entry) {
+    uint64_t word;
+    do { /* no borrower takes it, so an idle word can only gain flags */
+        word = cpool__word(entry);
+        if (cpool__seize(pool, entry, word)) {
+            cpool__retire(pool, entry, entry->reason);
+            return;
+        }
+    } while (cpool__is_idle(word));
+    if (word & CPOOL__BIASED)
+        cpool__renew_patrol(pool);
+}
+
 /* The entry's connection, whoever has it, is never lent again. */
 static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_reason reason) {
     if (entry->duty == CPOOL__VACANT || entry->duty == CPOOL__CLOSING ||
@@ -2898,15 +2989,7 @@ static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_
         return;
     entry->reason = reason;
     CPOOL__OR(&entry->latch.word, CPOOL__DOOMED | CPOOL__WATCHED, SEQ_CST);
-    /* No borrower takes it now, so an idle word can only gain flags. */
-    uint64_t word;
-    do {
-        word = cpool__word(entry);
-        if (cpool__seize(pool, entry, word)) {
-            cpool__retire(pool, entry, reason);
-            return;
-        }
-    } while (cpool__is_idle(word));
+    cpool__retire_doomed(pool, entry);
 }
 
 static void cpool__summon(cpool *pool) {
@@ -2959,6 +3042,102 @@ static void cpool__begin_thread(cpool *pool, const char *name) {
     }
     pool->starting--;
     cpool__announce(pool);
+}
+
+#endif
+#ifndef CPOOL__BIAS_H
+#define CPOOL__BIAS_H
+/* Biased loans. A locked instruction can cost more than all the rest of a hit, so on a connection
+ * that is lent hundreds of thousands of times a second, the borrowing thread ends its loan without
+ * one. It announces the end in `ended`, looks at the word and, if that has no new flag, commits in
+ * `ended`. The word still says LENT; whoever reads it next corrects it.
+ *
+ * A flag set just after that look goes unseen. So whoever needs the release to notice sets WATCHED,
+ * fences all threads, and reads `ended`. Without an announcement there, the borrower is sure to see
+ * the flag, and the loan becomes an ordinary one. With one, the borrower is ending the loan. Two
+ * parties do this: the patrol, for a waiter or a closing, while the entry stays listed; and a
+ * thread that ends another's loan. The first such end stops biasing in that pool for good. */
+
+/* A connection is brisk for two laps after it made this many loans within one. */
+#ifndef CPOOL__BRISK_LOANS
+#define CPOOL__BRISK_LOANS 1024
+#endif
+#define CPOOL__LAP (4 * CPOOL__MS)
+
+enum cpool__bias {
+    CPOOL__BIAS_ASKED = 1,
+    CPOOL__BIAS_POSSIBLE = 2,
+    CPOOL__BIAS_BANNED = 4
+};
+
+/* Under the lock. An adapter with hooks has no hits to speed up. */
+static bool cpool__bias_undecided(const cpool *pool) {
+    return !pool->hooked && pool->open && !pool->closed && !CPOOL__LOAD(&pool->bias, SEQ_CST);
+}
+
+/* For a worker with nothing else to do, since it can take a while. Releases the lock meanwhile. */
+static void cpool__decide_bias(cpool *pool) {
+    CPOOL__OR(&pool->bias, CPOOL__BIAS_ASKED, SEQ_CST);
+    cpool__unlock(pool);
+    if (cpool__fence_all_prepare())
+        CPOOL__OR(&pool->bias, CPOOL__BIAS_POSSIBLE, SEQ_CST);
+    cpool__lock(pool);
+}
+
+/* For the entry's owner: whether the hits that follow this loan are to be biased. */
+static inline bool cpool__deserves_bias(const cpool *pool, struct cpool__entry *entry,
+                                        uint64_t generation, int64_t now) {
+    if (generation - entry->lap + 1 > CPOOL__BRISK_LOANS * CPOOL__GENERATION) {
+        if (now - entry->lap_start <= CPOOL__LAP)
+            entry->brisk_until = now + 2 * CPOOL__LAP;
+        entry->lap = generation;
+        entry->lap_start = now;
+    }
+    return now < entry->brisk_until &&
+           CPOOL__LOAD(&pool->bias, SEQ_CST) == (CPOOL__BIAS_ASKED | CPOOL__BIAS_POSSIBLE);
+}
+
+/* Makes the biased loan in `word` an ordinary one. False if its borrower has begun to end it. */
+static bool cpool__unbias(struct cpool__entry *entry, uint64_t word) {
+    struct cpool__latch *latch = &entry->latch;
+    const uint64_t loan = ~CPOOL__MARKS | CPOOL__BIASED;
+    uint64_t biased = word & loan;
+    while ((word & (loan | CPOOL__WATCHED)) == biased &&
+           !CPOOL__CAS(&latch->word, &word, word | CPOOL__WATCHED))
+        continue;
+    cpool__fence_all();
+    if ((CPOOL__LOAD(&latch->ended, SEQ_CST) & loan) == biased)
+        return false;
+    while ((word & loan) == biased && !CPOOL__CAS(&latch->word, &word, word & ~CPOOL__BIASED))
+        continue;
+    return true;
+}
+
+/* For a thread that would end another's biased loan. False if the borrower got there first.
+ *
+ * A borrower that loses may still announce, at any later time, and would overwrite a newer loan's
+ * commit. Hence the ban: the winner's release sends the next loan out of line, where it is seen. */
+static __attribute__((noinline)) bool cpool__intrude(cpool *pool, struct cpool__entry *entry,
+                                                     uint64_t word) {
+    CPOOL__OR(&pool->bias, CPOOL__BIAS_BANNED, SEQ_CST);
+    return !(word & CPOOL__BIASED) || cpool__unbias(entry, word);
+}
+
+/* Under the lock, for the patrol: sees to each biased loan that was flagged and has not answered.
+ */
+static void cpool__chase_biased_loans(cpool *pool) {
+    const uint64_t flagged = CPOOL__BIASED | CPOOL__WATCHED;
+    for (uint32_t index = 0; index < pool->rules->shelf_count; index++) {
+        struct cpool__shelf *shelf = pool->rules->shelves[index];
+        for (uint64_t bits = CPOOL__LOAD(&shelf->listed, SEQ_CST); bits; bits &= bits - 1) {
+            struct cpool__entry *entry = shelf->entries[__builtin_ctzll(bits)];
+            uint64_t word = cpool__word(entry);
+            if ((word & flagged) == flagged && !cpool__unbias(entry, word))
+                cpool__renew_patrol(pool);
+            if (word & CPOOL__DOOMED)
+                cpool__retire_doomed(pool, entry);
+        }
+    }
 }
 
 #endif
@@ -3112,7 +3291,7 @@ static bool cpool__retire_if_due(cpool *pool, struct cpool__entry *entry, int64_
     return true;
 }
 
-static bool cpool__is_fresh(const cpool *pool, const struct cpool__entry *entry, int64_t now) {
+static bool cpool__is_fresh(const cpool *pool, struct cpool__entry *entry, int64_t now) {
     return cpool__condition(entry, cpool__word(entry), &pool->rules->terms, now, now) ==
            CPOOL__FRESH;
 }
@@ -3283,7 +3462,7 @@ __attribute__((format(printf, 2, 3))) static void cpool__append(cpool_error *err
 }
 
 static bool cpool__is_lent(const struct cpool__entry *entry) {
-    return (cpool__word(entry) & CPOOL__STATE) == CPOOL__LENT;
+    return cpool__state(entry) == CPOOL__LENT;
 }
 
 static uint32_t cpool__loans_of(const cpool *pool, int32_t thread) {
@@ -3929,14 +4108,16 @@ static void *cpool__worker_main(void *argument) {
     cpool *pool = argument;
     cpool__begin_thread(pool, "cpool-worker");
     do {
-        while (pool->backlog.first || cpool__needs_reporter(pool)) {
+        while (pool->backlog.first || cpool__needs_reporter(pool) || cpool__bias_undecided(pool)) {
             pool->available--;
             if (cpool__needs_reporter(pool)) {
                 pool->reporting = true;
                 cpool__deliver(pool);
                 pool->reporting = false;
-            } else {
+            } else if (pool->backlog.first) {
                 cpool__do_job(pool);
+            } else {
+                cpool__decide_bias(pool);
             }
             pool->available++;
             cpool__dispatch(pool, cpool__now());
@@ -3973,11 +4154,11 @@ static void cpool__patrol(cpool *pool, int64_t now) {
         pool->patrol_at = now + CPOOL__PATROL;
     } else if (now >= pool->patrol_at) {
         pool->search_all = true;
-        if (CPOOL__ADD(&pool->patrol, UINT32_MAX, SEQ_CST) == 1) {
-            pool->patrol_at = 0;
+        bool last = CPOOL__ADD(&pool->patrol, UINT32_MAX, SEQ_CST) == 1;
+        pool->patrol_at = last ? 0 : now + CPOOL__PATROL;
+        cpool__chase_biased_loans(pool);
+        if (last)
             return;
-        }
-        pool->patrol_at = now + CPOOL__PATROL;
     }
     cpool__remind(pool, pool->patrol_at);
 }
@@ -4227,6 +4408,13 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
     cpool *pool = entry->pool;
     struct cpool__lane *lane = cpool__own_lane(pool);
     uint64_t word = cpool__word(entry);
+    const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
+    if (CPOOL__UNLIKELY(ticket & CPOOL__BIASED) && (word & loan) == (ticket & loan) &&
+        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__guest.thread) {
+        if (!cpool__intrude(pool, entry, word))
+            return CPOOL_INVALID;
+        word = cpool__word(entry);
+    }
     if (ending <= CPOOL__UNCHANGED) {
         if (lane && lane->head.hot != latch)
             cpool__ring_push(&lane->ring, entry);
@@ -4234,15 +4422,15 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
             return CPOOL_OK;
     }
 
-    const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
     uint64_t held;
     do {
         if ((word & loan) != (ticket & loan))
             return CPOOL_INVALID;
-        held = (word & ~(CPOOL__STATE | CPOOL__WATCHED | CPOOL__LEAKED)) + CPOOL__GENERATION +
-               CPOOL__HELD;
+        held = cpool__idle_after(word) | (word & (CPOOL__COLD | CPOOL__DOOMED)) | CPOOL__HELD;
     } while (!CPOOL__CAS(&latch->word, &word, held));
 
+    if (ticket & CPOOL__BIASED) /* the next loan decides afresh; see cpool__intrude */
+        CPOOL__STORE(&latch->checkpoint, 0, RELAXED);
     if (entry->sampled) {
         cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled);
         entry->sampled = 0;
@@ -4435,6 +4623,8 @@ static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entr
         checkpoint = generation + (uint64_t)(stride + 1) * CPOOL__GENERATION;
         int64_t tick = claim->terms.untimed ? CPOOL__UNTIMED : claim->tick;
         CPOOL__STORE(&latch->tick, tick, RELAXED);
+        bool biased = cpool__deserves_bias(pool, entry, generation, claim->now);
+        CPOOL__STORE(&latch->lent, (uint32_t)(CPOOL__LENT | (biased ? CPOOL__BIASED : 0)), RELAXED);
     }
     CPOOL__STORE(&latch->checkpoint, checkpoint, RELAXED);
     CPOOL__STORE(&entry->used, cpool__max(entry->used, claim->now), RELAXED);
@@ -5091,7 +5281,7 @@ static cpool_stats cpool__gather(const cpool *pool) {
     int64_t now = stats.checking + stats.opening + stats.closing ? cpool__now() : 0;
     for (uint32_t index = 0; index < pool->entry_count; index++) {
         const struct cpool__entry *entry = cpool__entry_at(pool, index);
-        uint64_t state = CPOOL__LOAD(&entry->latch.word, RELAXED) & CPOOL__STATE;
+        uint64_t state = cpool__state(entry);
         if (state == CPOOL__KEPT)
             stats.stuck += entry->duty >= CPOOL__OPENING && now > entry->deadline;
         else
@@ -5215,6 +5405,7 @@ static void cpool__after_fork_in_child(void) {
         else
             cpool__dismiss_guest(guest);
     }
+    cpool__table.last = NULL;
     cpool__for_each_pool(cpool__reset_in_child);
     cpool__after_fork();
     errno = saved;

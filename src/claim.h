@@ -155,6 +155,8 @@ static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entr
         checkpoint = generation + (uint64_t)(stride + 1) * CPOOL__GENERATION;
         int64_t tick = claim->terms.untimed ? CPOOL__UNTIMED : claim->tick;
         CPOOL__STORE(&latch->tick, tick, RELAXED);
+        bool biased = cpool__deserves_bias(pool, entry, generation, claim->now);
+        CPOOL__STORE(&latch->lent, (uint32_t)(CPOOL__LENT | (biased ? CPOOL__BIASED : 0)), RELAXED);
     }
     CPOOL__STORE(&latch->checkpoint, checkpoint, RELAXED);
     CPOOL__STORE(&entry->used, cpool__max(entry->used, claim->now), RELAXED);

@@ -37,6 +37,7 @@
 #include "lanes.h"
 #include "events.h"
 #include "jobs.h"
+#include "bias.h"
 #include "queue.h"
 #include "dispatch.h"
 #include "diagnose.h"

@@ -45,7 +45,7 @@ __attribute__((format(printf, 2, 3))) static void cpool__append(cpool_error *err
 }
 
 static bool cpool__is_lent(const struct cpool__entry *entry) {
-    return (cpool__word(entry) & CPOOL__STATE) == CPOOL__LENT;
+    return cpool__state(entry) == CPOOL__LENT;
 }
 
 static uint32_t cpool__loans_of(const cpool *pool, int32_t thread) {

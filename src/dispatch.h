@@ -29,7 +29,7 @@ static bool cpool__retire_if_due(cpool *pool, struct cpool__entry *entry, int64_
     return true;
 }
 
-static bool cpool__is_fresh(const cpool *pool, const struct cpool__entry *entry, int64_t now) {
+static bool cpool__is_fresh(const cpool *pool, struct cpool__entry *entry, int64_t now) {
     return cpool__condition(entry, cpool__word(entry), &pool->rules->terms, now, now) ==
            CPOOL__FRESH;
 }

@@ -80,6 +80,7 @@ static void cpool__after_fork_in_child(void) {
         else
             cpool__dismiss_guest(guest);
     }
+    cpool__table.last = NULL;
     cpool__for_each_pool(cpool__reset_in_child);
     cpool__after_fork();
     errno = saved;

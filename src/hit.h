@@ -7,13 +7,13 @@
  * ========================================================================
  *
  * The hit, inlined into its caller: a thread takes the connection that it used last with one
- * compare-and-swap, and returns it with another.
+ * compare-and-swap, and returns it with another or, if the loan is BIASED, with none.
  *
  * Each connection has one word, which alone decides who owns it: a state, flags, and a generation
  * that advances when a loan ends. The hit expects a word without flags. So whoever needs a
  * connection's next acquire or release to do more, sets a flag in its word; the swap then fails and
- * the out-of-line code takes over. A release touches nothing after its swap, so the pool may be
- * freed at that instant. */
+ * the out-of-line code takes over. A release touches nothing after its last step, so the pool may
+ * be freed at that instant. */
 
 #include <time.h>
 
@@ -21,16 +21,17 @@
 extern "C" {
 #endif
 
-#define CPOOL__IDLE UINT64_C(0)    /* anyone may take it */
-#define CPOOL__LENT UINT64_C(1)    /* a borrower owns it */
-#define CPOOL__HELD UINT64_C(2)    /* one releasing thread, or one waiter, owns it */
-#define CPOOL__KEPT UINT64_C(3)    /* the pool owns it, under its lock */
-#define CPOOL__STATE UINT64_C(3)   /* the mask of those four */
-#define CPOOL__WATCHED UINT64_C(4) /* its release must list it and look for waiters */
-#define CPOOL__COLD UINT64_C(8)    /* no lane's hint may lead to it */
-#define CPOOL__DOOMED UINT64_C(16) /* never to be lent again */
-#define CPOOL__LEAKED UINT64_C(32) /* this loan has been reported */
-#define CPOOL__TENDED UINT64_C(64) /* in tickets only: this loan must end out of line */
+#define CPOOL__IDLE UINT64_C(0)     /* anyone may take it */
+#define CPOOL__LENT UINT64_C(1)     /* a borrower owns it */
+#define CPOOL__HELD UINT64_C(2)     /* one releasing thread, or one waiter, owns it */
+#define CPOOL__KEPT UINT64_C(3)     /* the pool owns it, under its lock */
+#define CPOOL__STATE UINT64_C(3)    /* the mask of those four */
+#define CPOOL__WATCHED UINT64_C(4)  /* its release must list it and look for waiters */
+#define CPOOL__COLD UINT64_C(8)     /* no lane's hint may lead to it */
+#define CPOOL__DOOMED UINT64_C(16)  /* never to be lent again */
+#define CPOOL__LEAKED UINT64_C(32)  /* this loan has been reported */
+#define CPOOL__TENDED UINT64_C(64)  /* in tickets only: this loan must end out of line */
+#define CPOOL__BIASED UINT64_C(128) /* this loan may end by a plain store to `ended` */
 #define CPOOL__GENERATION UINT64_C(256)
 #define CPOOL__MARKS (CPOOL__GENERATION - 1)
 
@@ -43,8 +44,10 @@ typedef int (*cpool__clock_reader)(int clock, struct timespec *time);
  * published by that owner's last swap of the word. */
 struct cpool__latch {
     uint64_t word;
+    uint64_t ended; /* the ticket of a BIASED loan that has ended; with TENDED, that is ending */
     uint64_t checkpoint; /* hits are allowed while the word is below this */
     int64_t tick;        /* and while the coarse clock reads this: the time checks passed then */
+    uint32_t lent;       /* what a hit adds to the word: LENT, and perhaps BIASED */
     void *conn;
     const char *site; /* of the latest loan; only reports read these two, so relaxed is enough */
     int32_t thread;
@@ -66,7 +69,9 @@ struct cpool__head {
 struct cpool__table {
     struct cpool__lane_head **lanes;
     uint32_t size;
-    struct cpool__latch *last; /* this thread's latest loan, to which its lane already points */
+    /* This thread's latest loan, while it may end inline. Its lane already points there. */
+    struct cpool__latch *last;
+    uint64_t last_ticket;
 };
 
 CPOOL_API __thread struct cpool__table cpool__table;
@@ -106,6 +111,11 @@ CPOOL__INLINE struct cpool__lane_head *cpool__lane_at(uint32_t slot) {
     return CPOOL__LIKELY(slot < cpool__table.size) ? cpool__table.lanes[slot] : NULL;
 }
 
+/* The word, without flags, that follows a loan. */
+CPOOL__INLINE uint64_t cpool__idle_after(uint64_t ticket) {
+    return (ticket | CPOOL__MARKS) + 1;
+}
+
 CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head *lane,
                                       struct cpool__latch *latch, uint64_t ticket,
                                       cpool_lease *lease) {
@@ -113,6 +123,7 @@ CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head 
     CPOOL__STORE(&latch->site, site, RELAXED);
     CPOOL__STORE(&latch->thread, lane->thread, RELAXED);
     cpool__table.last = ticket & CPOOL__TENDED ? NULL : latch;
+    cpool__table.last_ticket = ticket;
     lease->conn = latch->conn;
     lease->private_latch = latch;
     lease->private_ticket = ticket;
@@ -127,15 +138,20 @@ CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *l
     if (CPOOL__UNLIKELY(!lane || !lane->hot))
         return false;
     struct cpool__latch *latch = lane->hot;
-    /* Pairs with the last owner's swap. If ours succeeds, nobody has had a loan since this load,
-     * so the two relaxed loads below were current. */
+    /* These two pair with the last borrower's swap or store. If our swap succeeds, nobody has had a
+     * loan since, so the relaxed loads below were current. */
     uint64_t word = CPOOL__LOAD(&latch->word, ACQUIRE);
-    if (CPOOL__UNLIKELY(word & CPOOL__MARKS || word >= CPOOL__LOAD(&latch->checkpoint, RELAXED)))
+    uint64_t idle = word;
+    if (CPOOL__LIKELY(word == CPOOL__LOAD(&latch->ended, ACQUIRE)))
+        idle = cpool__idle_after(word);
+    else if (CPOOL__UNLIKELY(word & CPOOL__MARKS))
+        return false;
+    if (CPOOL__UNLIKELY(idle >= CPOOL__LOAD(&latch->checkpoint, RELAXED)))
         return false;
     int64_t tick = CPOOL__LOAD(&latch->tick, RELAXED);
     if (tick != CPOOL__UNTIMED && CPOOL__UNLIKELY(tick != cpool__tick(head)))
         return false;
-    uint64_t ticket = word | CPOOL__LENT;
+    uint64_t ticket = idle | CPOOL__LOAD(&latch->lent, RELAXED);
     if (CPOOL__UNLIKELY(!CPOOL__CAS(&latch->word, &word, ticket)))
         return false;
     cpool__write_lease(site, lane, latch, ticket, lease);
@@ -143,7 +159,17 @@ CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *l
 }
 
 CPOOL__INLINE bool cpool__swap_to_idle(struct cpool__latch *latch, uint64_t ticket) {
-    return CPOOL__CAS(&latch->word, &ticket, ticket - CPOOL__LENT + CPOOL__GENERATION);
+    return CPOOL__CAS(&latch->word, &ticket, cpool__idle_after(ticket));
+}
+
+/* Announce, look, commit: the section on biased loans has the other side. */
+CPOOL__INLINE bool cpool__store_to_idle(struct cpool__latch *latch, uint64_t ticket) {
+    CPOOL__STORE(&latch->ended, ticket | CPOOL__TENDED, RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* pairs with cpool__fence_all */
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->word, RELAXED) != ticket))
+        return false;
+    CPOOL__STORE(&latch->ended, ticket, RELEASE);
+    return true;
 }
 
 CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *lease) {
@@ -155,9 +181,14 @@ CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *le
     lease->private_latch = NULL;
     if (CPOOL__UNLIKELY(!latch))
         return CPOOL_INVALID;
-    if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && latch == cpool__table.last &&
-                      cpool__swap_to_idle(latch, ticket)))
-        return CPOOL_OK;
+    if (CPOOL__LIKELY(latch == cpool__table.last)) {
+        cpool__table.last = NULL;
+        if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && ticket == cpool__table.last_ticket &&
+                          (CPOOL__LIKELY(ticket & CPOOL__BIASED)
+                               ? cpool__store_to_idle(latch, ticket)
+                               : cpool__swap_to_idle(latch, ticket))))
+            return CPOOL_OK;
+    }
     return cpool__end_slowly(ending, latch, ticket);
 }
 

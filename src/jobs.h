@@ -100,6 +100,20 @@ static void cpool__count_closed(cpool *pool, struct cpool__entry *entry,
     cpool__free_place(pool, entry);
 }
 
+/* Closes a DOOMED entry's connection now, unless its owner of the moment is sure to. */
+static void cpool__retire_doomed(cpool *pool, struct cpool__entry *entry) {
+    uint64_t word;
+    do { /* no borrower takes it, so an idle word can only gain flags */
+        word = cpool__word(entry);
+        if (cpool__seize(pool, entry, word)) {
+            cpool__retire(pool, entry, entry->reason);
+            return;
+        }
+    } while (cpool__is_idle(word));
+    if (word & CPOOL__BIASED)
+        cpool__renew_patrol(pool);
+}
+
 /* The entry's connection, whoever has it, is never lent again. */
 static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_reason reason) {
     if (entry->duty == CPOOL__VACANT || entry->duty == CPOOL__CLOSING ||
@@ -107,15 +121,7 @@ static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_
         return;
     entry->reason = reason;
     CPOOL__OR(&entry->latch.word, CPOOL__DOOMED | CPOOL__WATCHED, SEQ_CST);
-    /* No borrower takes it now, so an idle word can only gain flags. */
-    uint64_t word;
-    do {
-        word = cpool__word(entry);
-        if (cpool__seize(pool, entry, word)) {
-            cpool__retire(pool, entry, reason);
-            return;
-        }
-    } while (cpool__is_idle(word));
+    cpool__retire_doomed(pool, entry);
 }
 
 static void cpool__summon(cpool *pool) {

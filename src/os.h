@@ -5,6 +5,7 @@
 /* Memory, locks, threads and descriptors. Nothing here changes errno. A test replaces this section
  * by defining its guard. */
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -91,6 +92,21 @@ static void cpool__thread_join(cpool__thread thread) {
 
 static void cpool__thread_name(const char *name) {
     cpool__syscall(SYS_prctl, PR_SET_NAME, (long)name, 0, 0, 0, 0);
+}
+
+/* Whether cpool__fence_all is available. The first call in a process can take milliseconds. */
+static bool cpool__fence_all_prepare(void) {
+    return !cpool__syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0, 0, 0,
+                           0);
+}
+
+/* Has every running thread of the process pass a full memory fence. */
+static void cpool__fence_all(void) {
+    /* Once prepared, only a sandbox entered since can refuse. No store stays buffered for 10 ms. */
+    if (cpool__syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0, 0, 0, 0))
+        for (long left[2] = {0, 10000000};
+             cpool__syscall(SYS_nanosleep, (long)left, (long)left, 0, 0, 0, 0) == -EINTR;)
+            continue;
 }
 
 /* An exit hook runs its function when a thread that armed it exits. */

@@ -46,7 +46,10 @@ struct cpool__entry {
     cpool_verdict verdict; /* the adapter's last word on it */
     int descriptor;        /* to wait on while that is CPOOL_PENDING */
     void *state;
-    int64_t sampled; /* when this loan began, if it is a sample for `hold` */
+    int64_t sampled;     /* when this loan began, if it is a sample for `hold` */
+    uint64_t lap;        /* the generation at which it last began to count loans, */
+    int64_t lap_start;   /* and when */
+    int64_t brisk_until; /* while its hits are BIASED */
 
     /* Fixed. */
     cpool *pool;
@@ -182,6 +185,7 @@ struct cpool {
     int64_t overdue_at;            /* under the lock: when the oldest waiter's patience ends */
     uint32_t patrol;               /* rounds that the reaper has yet to make */
     bool dormant;                  /* the reaper has stopped looking for traffic */
+    uint32_t bias;                 /* enum cpool__bias, as flags */
     /* Atomic futex words. */
     _Alignas(64) uint32_t bell; /* the reaper's */
     uint32_t changes;           /* for warm and destroy */
@@ -247,8 +251,27 @@ static inline struct cpool__entry *cpool__entry_of(struct cpool__latch *latch) {
     return (struct cpool__entry *)(void *)latch;
 }
 
-static inline uint64_t cpool__word(const struct cpool__entry *entry) {
-    return CPOOL__LOAD(&entry->latch.word, SEQ_CST);
+/* What `word` stands for: a BIASED loan that has ended still says LENT there. */
+static inline uint64_t cpool__meaning(const struct cpool__entry *entry, uint64_t word) {
+    const uint64_t lasting = CPOOL__WATCHED | CPOOL__COLD | CPOOL__DOOMED;
+    if (CPOOL__LIKELY(!(word & CPOOL__BIASED)) ||
+        CPOOL__LOAD(&entry->latch.ended, SEQ_CST) != (word & ~(lasting | CPOOL__LEAKED)))
+        return word;
+    return cpool__idle_after(word) | (word & lasting);
+}
+
+/* The entry's state, for a caller that only looks. */
+static inline uint64_t cpool__state(const struct cpool__entry *entry) {
+    return cpool__meaning(entry, CPOOL__LOAD(&entry->latch.word, SEQ_CST)) & CPOOL__STATE;
+}
+
+/* The entry's word, made to say what it means. */
+static inline uint64_t cpool__word(struct cpool__entry *entry) {
+    uint64_t word = CPOOL__LOAD(&entry->latch.word, SEQ_CST), meaning;
+    while ((meaning = cpool__meaning(entry, word)) != word &&
+           !CPOOL__CAS(&entry->latch.word, &word, meaning))
+        continue;
+    return meaning;
 }
 
 static inline bool cpool__is_idle(uint64_t word) {

@@ -1,5 +1,6 @@
 #ifndef CPOOL__REAPER_H
 #define CPOOL__REAPER_H
+#include "bias.h"
 #include "sweep.h"
 #include "timers.h"
 /* The reaper keeps time for the pool and queues jobs. It never calls the adapter, and it sleeps
@@ -16,11 +17,11 @@ static void cpool__patrol(cpool *pool, int64_t now) {
         pool->patrol_at = now + CPOOL__PATROL;
     } else if (now >= pool->patrol_at) {
         pool->search_all = true;
-        if (CPOOL__ADD(&pool->patrol, UINT32_MAX, SEQ_CST) == 1) {
-            pool->patrol_at = 0;
+        bool last = CPOOL__ADD(&pool->patrol, UINT32_MAX, SEQ_CST) == 1;
+        pool->patrol_at = last ? 0 : now + CPOOL__PATROL;
+        cpool__chase_biased_loans(pool);
+        if (last)
             return;
-        }
-        pool->patrol_at = now + CPOOL__PATROL;
     }
     cpool__remind(pool, pool->patrol_at);
 }

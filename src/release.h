@@ -1,5 +1,6 @@
 #ifndef CPOOL__RELEASE_H
 #define CPOOL__RELEASE_H
+#include "bias.h"
 #include "histogram.h"
 #include "hooks.h"
 #include "turns.h"
@@ -129,6 +130,13 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
     cpool *pool = entry->pool;
     struct cpool__lane *lane = cpool__own_lane(pool);
     uint64_t word = cpool__word(entry);
+    const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
+    if (CPOOL__UNLIKELY(ticket & CPOOL__BIASED) && (word & loan) == (ticket & loan) &&
+        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__guest.thread) {
+        if (!cpool__intrude(pool, entry, word))
+            return CPOOL_INVALID;
+        word = cpool__word(entry);
+    }
     if (ending <= CPOOL__UNCHANGED) {
         if (lane && lane->head.hot != latch)
             cpool__ring_push(&lane->ring, entry);
@@ -136,15 +144,15 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
             return CPOOL_OK;
     }
 
-    const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
     uint64_t held;
     do {
         if ((word & loan) != (ticket & loan))
             return CPOOL_INVALID;
-        held = (word & ~(CPOOL__STATE | CPOOL__WATCHED | CPOOL__LEAKED)) + CPOOL__GENERATION +
-               CPOOL__HELD;
+        held = cpool__idle_after(word) | (word & (CPOOL__COLD | CPOOL__DOOMED)) | CPOOL__HELD;
     } while (!CPOOL__CAS(&latch->word, &word, held));
 
+    if (ticket & CPOOL__BIASED) /* the next loan decides afresh; see cpool__intrude */
+        CPOOL__STORE(&latch->checkpoint, 0, RELAXED);
     if (entry->sampled) {
         cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled);
         entry->sampled = 0;

@@ -16,16 +16,22 @@ static inline void cpool__enlist(struct cpool__entry *entry) {
         CPOOL__OR(&entry->shelf->listed, entry->bit, SEQ_CST);
 }
 
-/* Returns the entry's word. If that is idle after all, the entry is listed again. */
-static uint64_t cpool__delist(cpool *pool, struct cpool__entry *entry) {
-    CPOOL__AND(&entry->shelf->listed, ~entry->bit, SEQ_CST);
-    uint64_t word = cpool__word(entry);
+/* Flags a busy entry, whose word was `word`, and takes it off the list if its release is then sure
+ * to notice. Returns the word, which may be idle after all. */
+static uint64_t cpool__delist(cpool *pool, struct cpool__entry *entry, uint64_t word) {
+    bool delisted = !(word & CPOOL__BIASED);
+    if (delisted) {
+        CPOOL__AND(&entry->shelf->listed, ~entry->bit, SEQ_CST);
+        word = cpool__word(entry);
+    }
     while (!(word & CPOOL__WATCHED) &&
            !CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__WATCHED))
         continue;
-    if (cpool__is_idle(word)) {
+    if (word & CPOOL__BIASED || cpool__is_idle(word)) {
         cpool__enlist(entry);
-        if (CPOOL__LOAD(&pool->pending, SEQ_CST)) /* a waiter may have searched meanwhile */
+        /* A waiter or the patrol may have passed meanwhile, and a biased loan may end unheard. */
+        if (CPOOL__LOAD(&pool->pending, SEQ_CST) || cpool__has_surplus(pool) ||
+            cpool__word(entry) & CPOOL__DOOMED)
             cpool__renew_patrol(pool);
     }
     return word | CPOOL__WATCHED;
@@ -66,7 +72,7 @@ static inline struct cpool__entry *cpool__search_next(cpool *pool, struct cpool_
         if (!search->all && !(*word & CPOOL__WATCHED))
             continue;
         if (!cpool__is_idle(*word))
-            *word = cpool__delist(pool, entry);
+            *word = cpool__delist(pool, entry, *word);
         if (cpool__is_idle(*word))
             return entry;
     }
@@ -100,6 +106,7 @@ static struct cpool__entry *cpool__take_vacant(cpool *pool) {
     if (!entry)
         return NULL;
     entry->latch.word = CPOOL__KEPT;
+    entry->latch.ended = CPOOL__TENDED; /* no word is ever this */
     entry->pool = pool;
     entry->shelf = pool->rules->shelves[index / CPOOL__SHELF_SIZE];
     entry->bit = UINT64_C(1) << index % CPOOL__SHELF_SIZE;

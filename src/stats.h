@@ -18,7 +18,7 @@ static cpool_stats cpool__gather(const cpool *pool) {
     int64_t now = stats.checking + stats.opening + stats.closing ? cpool__now() : 0;
     for (uint32_t index = 0; index < pool->entry_count; index++) {
         const struct cpool__entry *entry = cpool__entry_at(pool, index);
-        uint64_t state = CPOOL__LOAD(&entry->latch.word, RELAXED) & CPOOL__STATE;
+        uint64_t state = cpool__state(entry);
         if (state == CPOOL__KEPT)
             stats.stuck += entry->duty >= CPOOL__OPENING && now > entry->deadline;
         else

@@ -1,5 +1,6 @@
 #ifndef CPOOL__WORKER_H
 #define CPOOL__WORKER_H
+#include "bias.h"
 #include "histogram.h"
 #include "hooks.h"
 #include "sweep.h"
@@ -194,14 +195,16 @@ static void *cpool__worker_main(void *argument) {
     cpool *pool = argument;
     cpool__begin_thread(pool, "cpool-worker");
     do {
-        while (pool->backlog.first || cpool__needs_reporter(pool)) {
+        while (pool->backlog.first || cpool__needs_reporter(pool) || cpool__bias_undecided(pool)) {
             pool->available--;
             if (cpool__needs_reporter(pool)) {
                 pool->reporting = true;
                 cpool__deliver(pool);
                 pool->reporting = false;
-            } else {
+            } else if (pool->backlog.first) {
                 cpool__do_job(pool);
+            } else {
+                cpool__decide_bias(pool);
             }
             pool->available++;
             cpool__dispatch(pool, cpool__now());
