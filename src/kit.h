@@ -4,7 +4,16 @@
 /* Every call into Concurrency Kit. A test replaces this section by defining its guard. */
 
 #include <ck_epoch.h>
+/* Version 0.7.1 returns `false` as a null pointer, which GCC refuses from C23 on. */
+#if __STDC_VERSION__ > 201710L && !defined(__clang__)
+#pragma push_macro("false")
+#undef false
+#define false 0
 #include <ck_ring.h>
+#pragma pop_macro("false")
+#else
+#include <ck_ring.h>
+#endif
 
 /* ThreadSanitizer cannot see the order that Concurrency Kit's assembly gives, so it is told. */
 #if defined(__has_feature)
