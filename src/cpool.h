@@ -9,8 +9,10 @@
  * well to keep a private copy in that one file.
  *
  * The reference follows, down to the line that says "Private from here on". */
+#include "version.h"
 #include "cpool_policy.h"
 #include "api.h"
+#include "guard.h"
 #include "hit.h"
 
 #if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__IMPLEMENTED)
