@@ -22,6 +22,7 @@
 #elif !defined(_POSIX_C_SOURCE) || _POSIX_C_SOURCE < 199506L
 #error "cpool: compile this file with -pthread (or -D_POSIX_C_SOURCE=200809L)"
 #else
+#define CPOOL__COMPILED /* adapters look for this, so that either error above is the only one */
 /* Each section calls only those above it. */
 #include "syscall.h"
 #include "clock.h"
