@@ -1462,6 +1462,7 @@ CPOOL__INLINE cpool_guard cpool__guard_within(const char *site, cpool *pool, int
 #elif !defined(_POSIX_C_SOURCE) || _POSIX_C_SOURCE < 199506L
 #error "cpool: compile this file with -pthread (or -D_POSIX_C_SOURCE=200809L)"
 #else
+#define CPOOL__COMPILED /* adapters look for this, so that either error above is the only one */
 /* Each section calls only those above it. */
 #ifndef CPOOL__SYSCALL_H
 #define CPOOL__SYSCALL_H
