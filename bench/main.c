@@ -17,15 +17,14 @@ static void list_cases(const struct options *options) {
 }
 
 static struct plan plan_for(const struct options *options, const struct workload *workload) {
-    bool core = !strcmp(workload->group, "core");
-    /* In a short run, new threads and the garbage collector would weigh too much on the peers. */
-    int64_t count_ns =
-        options->duration_ms * MILLISECOND * workload->stretch * (core && options->peers ? 3 : 1);
-    bool long_waits = core && (workload->hold.spin_us || workload->hold.sleep_us);
+    int64_t count_ns = options->duration_ms * MILLISECOND * workload->stretch;
+    /* A crowd of threads takes a while to get going. */
+    int64_t warm_ns = count_ns / 4 + workload->threads * (100 * MICROSECOND);
+    bool long_waits =
+        !strcmp(workload->group, "core") && (workload->hold.spin_us || workload->hold.sleep_us);
     bool waits_matter = long_waits || workload->time_whole_loan || workload->judge_by_wait;
-    return (struct plan){*workload,    count_ns / 4,
-                         count_ns,     waits_matter ? count_ns : count_ns / 4,
-                         options->pin, options->url};
+    int64_t time_ns = waits_matter ? count_ns : count_ns / 4;
+    return (struct plan){*workload, warm_ns, time_ns, count_ns, options->pin, options->url};
 }
 
 static void run_case(const struct options *options, const struct workload *workload,
@@ -42,7 +41,7 @@ static void run_case(const struct options *options, const struct workload *workl
         if (contenders[i]->program)
             peers[i] = peer_start(folder, contenders[i], &plan);
     json_t *a_case = results_add_case(results, workload);
-    for (int round = 0; round < options->repeats; round++) {
+    for (int round = 0; round < options->repeats * (workload->noisy ? 3 : 1); round++) {
         for (size_t turn = 0; turn < count; turn++) {
             /* Back and forth, so that no pool always follows the same one. */
             size_t i = round % 2 ? count - 1 - turn : turn;
@@ -101,6 +100,14 @@ static json_t *load(const char *path) {
     return results;
 }
 
+/* Before the run, rather than after it. */
+static void check_writable(const char *path) {
+    FILE *file = fopen(path, "ae");
+    if (!file)
+        err(2, "cannot write %s", path);
+    fclose(file);
+}
+
 int main(int argc, const char **argv) {
     struct options options = options_parse(argc, argv);
     report_check_section(options.section);
@@ -108,6 +115,8 @@ int main(int argc, const char **argv) {
         list_cases(&options);
         return 0;
     }
+    if (options.json)
+        check_writable(options.json);
     json_t *results = options.from ? load(options.from) : measure(&options);
     targets_judge(results);
     report_print(results, options.section);

@@ -135,18 +135,20 @@ static void select_cases(struct options *options, const char **patterns) {
 }
 
 struct options options_parse(int argc, const char **argv) {
-    struct options options = {.duration_ms = 60, .repeats = 5, .url = getenv("CPOOL_POSTGRES_URL")};
+    struct options options = {
+        .duration_ms = UNSET, .repeats = 5, .url = getenv("CPOOL_POSTGRES_URL")};
     struct poptOption workload_table[COUNT(changes) + 1] = {POPT_TABLEEND};
     for (size_t i = 0; i < COUNT(changes); i++)
         workload_table[i] = (struct poptOption){
             changes[i].option, 0, POPT_ARG_INT, &changes[i].value, 0, changes[i].help, "N"};
-    const unsigned number = POPT_ARG_INT | POPT_ARGFLAG_SHOW_DEFAULT;
     struct poptOption table[] = {
         {"list", 'l', POPT_ARG_NONE, &options.list, 0, "name the cases and stop", NULL},
         {"pools", 'p', POPT_ARG_STRING, &options.pools, 0, "run these pools only", "NAME,..."},
         {"peers", 0, POPT_ARG_NONE, &options.peers, 0, "add the Java and Go pools", NULL},
-        {"duration", 'd', number, &options.duration_ms, 0, "of counting in a run", "MS"},
-        {"repeats", 'r', number, &options.repeats, 0, "runs of each pool in each case", "N"},
+        {"duration", 'd', POPT_ARG_INT, &options.duration_ms, 0,
+         "of counting in a run (default: 50, or 150 with --peers)", "MS"},
+        {"repeats", 'r', POPT_ARG_INT, &options.repeats, 0,
+         "runs of each pool in each case (default: 5)", "N"},
         {"pin", 0, POPT_ARG_NONE, &options.pin, 0, "pin each thread to a CPU, in turn", NULL},
         {"url", 0, POPT_ARG_STRING, &options.url, 0, "PostgreSQL (default: $CPOOL_POSTGRES_URL)",
          "URL"},
@@ -162,6 +164,9 @@ struct options options_parse(int argc, const char **argv) {
     int failure = poptGetNextOpt(context);
     if (failure < -1)
         errx(2, "%s: %s", poptBadOption(context, 0), poptStrerror(failure));
+    /* In a short run, new threads and the garbage collector weigh too much on the peers. */
+    if (options.duration_ms == UNSET)
+        options.duration_ms = options.peers ? 150 : 50;
     check_range("duration", options.duration_ms, 1, 600000);
     check_range("repeats", options.repeats, 1, 1000);
     if (options.pools)

@@ -58,8 +58,8 @@ void peer_run(struct peer *peer, const struct plan *plan, struct outcome *outcom
     const struct workload *workload = &plan->workload;
     fprintf(peer->requests, "%d %d %d %d %d %d %" PRId64 " %" PRId64 " %" PRId64 "\n",
             workload->threads, workload->size, workload->hold.spin_us, workload->hold.sleep_us,
-            workload->think.spin_us, workload->think.sleep_us, plan->warm_ns, plan->count_ns,
-            plan->time_ns);
+            workload->think.spin_us, workload->think.sleep_us, plan->warm_ns, plan->time_ns,
+            plan->count_ns);
     fflush(peer->requests);
     outcome->elapsed_ns = (int64_t)read_number(peer);
     outcome->cpu_ns = (int64_t)read_number(peer);

@@ -1,7 +1,7 @@
 /* Pools in other languages run as child processes, which live for one case. A request is a line of
  * numbers on standard input:
  *
- *     THREADS SIZE HOLD_SPIN_US HOLD_SLEEP_US THINK_SPIN_US THINK_SLEEP_US WARM_NS COUNT_NS TIME_NS
+ *     THREADS SIZE HOLD_SPIN_US HOLD_SLEEP_US THINK_SPIN_US THINK_SLEEP_US WARM_NS TIME_NS COUNT_NS
  *
  * and its answer is a line on standard output, with the meanings of trial.h and waits.h:
  *

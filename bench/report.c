@@ -36,6 +36,8 @@ static cell scaled(double value, const char *const units[4]) {
 
 static cell figure_text(const json_t *pool, const char *statistic, const char *figure) {
     double value = number_at(json_object_get(pool, statistic), figure);
+    if (strstr(figure, "_ns") && value == 0)
+        return format("%s", "no sample");
     if (strstr(figure, "_ns"))
         return scaled(value, (const char *const[]){" ns", " µs", " ms", " s"});
     if (strstr(figure, "_per_second"))
@@ -104,7 +106,7 @@ static void print_machine(const json_t *results, const char *section) {
     (void)section;
     json_t *machine = json_object_get(results, "machine"),
            *settings = json_object_get(results, "settings");
-    printf("%s, %.0f CPUs, Linux %s, %s. Medians of %.0f runs of %.0f ms or more, %s.\n"
+    printf("%s, %.0f CPUs, Linux %s, %s. Medians of at least %.0f runs of at least %.0f ms, %s.\n"
            "Each wait includes about %.0f ns of reading the clock.\n\n",
            text_at(machine, "processor"), number_at(machine, "cpus"), text_at(machine, "linux"),
            text_at(machine, "compiler"), number_at(settings, "repeats"),

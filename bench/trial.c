@@ -97,14 +97,14 @@ static struct seat *start_workers(struct trial *trial, bool pinned) {
 static void run_phases(struct trial *trial, const struct plan *plan, struct outcome *outcome) {
     pthread_barrier_wait(&trial->start);
     sleep_ns(plan->warm_ns);
+    trial_phase.now = TIMING;
+    sleep_ns(plan->time_ns);
     int64_t cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID), began = now_ns();
     trial_phase.now = COUNTING;
     sleep_ns(plan->count_ns);
-    trial_phase.now = TIMING;
+    trial_phase.now = DONE;
     outcome->elapsed_ns = now_ns() - began;
     outcome->cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu;
-    sleep_ns(plan->time_ns);
-    trial_phase.now = DONE;
 }
 
 void outcome_add_thread(struct outcome *outcome, uint64_t cycles, bool first) {

@@ -1,5 +1,5 @@
-/* One run of one case on one pool. The same threads warm up, count cycles without reading a clock,
- * and then time each acquire. */
+/* One run of one case on one pool. The same threads warm up, time each acquire, and then count
+ * cycles without reading a clock. */
 #ifndef BENCH_TRIAL_H
 #define BENCH_TRIAL_H
 #include "support.h"
@@ -9,7 +9,7 @@
 
 struct plan {
     struct workload workload;
-    int64_t warm_ns, count_ns, time_ns;
+    int64_t warm_ns, time_ns, count_ns;
     bool pin;
     const char *url; /* of PostgreSQL */
 };
@@ -23,8 +23,8 @@ struct outcome {
 
 enum phase {
     WARMING,
-    COUNTING,
     TIMING,
+    COUNTING,
     DONE
 };
 

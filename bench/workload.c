@@ -1,9 +1,10 @@
 #include "workload.h"
 #include "support.h"
 
-#define EVERYONE "cpool,ceiling,mutex,mutex-coarse,ring,apr_reslist,libzdb,hikaricp,puddle,go-sql"
+#define EVERYONE "cpool,ceiling,mutex,ring,apr_reslist,libzdb,hikaricp,puddle,go-sql"
 #define CORE(name, threads, size) name, "core", EVERYONE, threads, size
-#define BARE(name, threads, size) name, "core", "cpool-unchecked," EVERYONE, threads, size
+#define BARE(name, threads, size)                                                                  \
+    name, "core", "cpool-unchecked,mutex-coarse," EVERYONE, threads, size
 #define POSTGRES(name, threads, size)                                                              \
     name, "postgres", "cpool,cpool-unchanged,ceiling,libzdb", threads, size, .postgres = true
 #define SHAPE(name, threads, size) name, "shapes", "cpool,mutex", threads, size
@@ -33,8 +34,8 @@ const struct workload workloads[] = {
     {CORE("64/4-spin", 64, 4), .hold.spin_us = 1, .stretch = 2},
     {CORE("64/8-sleep", 64, 8), .hold.sleep_us = 200, .stretch = 3},
 
-    {POSTGRES("postgres-1/10", 1, 10)},
-    {POSTGRES("postgres-8/8", 8, 8)},
+    {POSTGRES("postgres-1/10", 1, 10), .noisy = true},
+    {POSTGRES("postgres-8/8", 8, 8), .noisy = true},
     {POSTGRES("postgres-think", 1, 10), .think.sleep_us = 500, .time_whole_loan = true},
 
     {QUICK_SHAPE("held-small", 2, 10), .held = 2},

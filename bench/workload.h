@@ -39,6 +39,7 @@ struct workload {
 
     bool time_whole_loan; /* a wait runs to the end of the release, not of the acquire */
     bool judge_by_wait;   /* the threads mostly sleep, so cycles a second say nothing */
+    bool noisy;           /* run three times the chosen repeats */
     int stretch;          /* run this many times the chosen duration; 0 means 1 */
 };
 

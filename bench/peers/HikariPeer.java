@@ -13,7 +13,7 @@ import javax.sql.DataSource;
 
 /** Runs HikariCP for the benchmark, by the protocol of bench/peer.h. */
 public final class HikariPeer {
-    private static final int WARMING = 0, COUNTING = 1, TIMING = 2, DONE = 3;
+    private static final int WARMING = 0, TIMING = 1, COUNTING = 2, DONE = 3;
     private static final int WAIT_BUCKETS = 1280;
     private static final OperatingSystemMXBean SYSTEM =
         ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
@@ -87,9 +87,9 @@ public final class HikariPeer {
         private long generalLoop(int mine) throws SQLException {
             long rounds = 0;
             do {
-                long began = mine == TIMING ? System.nanoTime() : 0;
+                long began = mine != COUNTING ? System.nanoTime() : 0;
                 Connection connection = pool.getConnection();
-                if (mine == TIMING)
+                if (mine != COUNTING && phase != WARMING)
                     record(System.nanoTime() - began);
                 spend(holdSpin, holdSleep);
                 connection.close();
@@ -112,7 +112,7 @@ public final class HikariPeer {
             try {
                 sleepUntil(start);
                 for (int mine = phase; mine != DONE; mine = phase, loans[mine]++)
-                    loans[mine] += (bare && mine != TIMING ? bareLoop(mine) : generalLoop(mine)) - 1;
+                    loans[mine] += (bare && mine == COUNTING ? bareLoop(mine) : generalLoop(mine)) - 1;
             } catch (Exception failure) {
                 failure.printStackTrace();
                 System.exit(1);
@@ -139,14 +139,14 @@ public final class HikariPeer {
         for (int i = 0; i < workers.length; i++)
             (workers[i] = new Worker(pool, start, request)).start();
         sleepUntil(start + request[6]);
+        phase = TIMING;
+        sleepUntil(System.nanoTime() + request[7]);
         long cpu = SYSTEM.getProcessCpuTime(), began = System.nanoTime();
         phase = COUNTING;
-        sleepUntil(began + request[7]);
-        phase = TIMING;
+        sleepUntil(began + request[8]);
+        phase = DONE;
         long elapsed = System.nanoTime() - began;
         cpu = SYSTEM.getProcessCpuTime() - cpu;
-        sleepUntil(began + elapsed + request[8]);
-        phase = DONE;
 
         long longest = 0;
         StringBuilder counts = new StringBuilder();

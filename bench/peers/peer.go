@@ -21,8 +21,8 @@ import (
 
 const (
 	warming = iota
-	counting
 	timing
+	counting
 	done
 	waitBuckets = 1280
 )
@@ -109,7 +109,7 @@ func (p pause) spend() {
 type request struct {
 	threads, size     int
 	hold, think       pause
-	warm, count, time time.Duration
+	warm, time, count time.Duration
 }
 
 type worker struct {
@@ -129,10 +129,12 @@ func (w *worker) record(wait time.Duration) {
 func (w *worker) work(p pool, r request, phase *atomic.Int32) {
 	for mine := phase.Load(); mine != done; {
 		var loan any
-		if mine == timing {
+		if mine != counting {
 			began := now()
 			loan = p.take()
-			w.record(now() - began)
+			if wait := now() - began; phase.Load() != warming {
+				w.record(wait)
+			}
 		} else {
 			loan = p.take()
 		}
@@ -162,14 +164,14 @@ func trial(p pool, r request) string {
 		}(&workers[i])
 	}
 	time.Sleep(r.warm)
+	phase.Store(timing)
+	time.Sleep(r.time)
 	cpu, began := cpuTime(), now()
 	phase.Store(counting)
 	time.Sleep(r.count)
-	phase.Store(timing)
+	phase.Store(done)
 	elapsed := now() - began
 	cpu = cpuTime() - cpu
-	time.Sleep(r.time)
-	phase.Store(done)
 	running.Wait()
 
 	var all worker
@@ -193,7 +195,7 @@ func main() {
 	for {
 		var r request
 		if _, failure := fmt.Scanln(&r.threads, &r.size, &r.hold.spin, &r.hold.sleep, &r.think.spin,
-			&r.think.sleep, &r.warm, &r.count, &r.time); failure != nil {
+			&r.think.sleep, &r.warm, &r.time, &r.count); failure != nil {
 			return
 		}
 		p := open(os.Args[1], r.size)

@@ -8,7 +8,7 @@ set yrange [lines - 0.4:-0.6]
 set format x "%g×"
 set lmargin 28
 set arrow from 0.9, graph 0 to 0.9, graph 1 nohead dashtype 2 linecolor rgb red front
-plot rows using 3:0:(1):3:($0 - 0.36):($0 + 0.36):($2 ? blue : red):ytic(1) \
+plot rows using 3:0:(1):3:($0 - 0.36):($0 + 0.36):($2 > 0 ? blue : red):ytic(1) \
         with boxxyerror linecolor rgb variable, \
-    '' using 3:0:4:5 with xerrorbars pointsize 0 linecolor rgb "#222222", \
+    '' using 3:0:4:5 with xerrorbars pointtype -1 linecolor rgb "#222222", \
     '' using ($5 > 1 ? $5 : 1):0:(sprintf("%.3g", $3)) with labels left offset 0.5,0 font ",11"

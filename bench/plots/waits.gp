@@ -6,6 +6,7 @@ set rmargin 14
 set key outside right center samplen 1 reverse Left
 set xtics ("10 ns" 10, "100 ns" 1e2, "1 µs" 1e3, "10 µs" 1e4, "100 µs" 1e5, "1 ms" 1e6, \
     "10 ms" 1e7, "100 ms" 1e8, "1 s" 1e9, "10 s" 1e10)
+array marks[4] = [7, 9, 5, 2]
 do for [panel = 0:panels - 1] {
     unset logscale
     unset xrange
@@ -17,8 +18,8 @@ do for [panel = 0:panels - 1] {
     set yrange [STATS_records - 0.4:-0.6]
     plot rows index panel using 3:0:($6 - $3):(0):(is_cpool(strcol(2)) ? blue : grey):ytic(2) \
             with vectors nohead linewidth 3 linecolor rgb variable notitle, \
-        for [i = 1:4] '' index panel using 2 + i:0 with points pointtype word("7 9 5 2", i) + 0 \
-            pointsize word("0.7 0.9 0.6 0.9", i) + 0 linecolor rgb (i == 3 ? red : 0x222222) \
+        for [i = 1:4] '' index panel using (column(2 + i)):0 with points pointtype marks[i] \
+            pointsize 0.8 linecolor rgb (i == 3 ? red : 0x222222) \
             title word("p50 p99 p99.9 max", i)
 }
 unset multiplot

@@ -39,12 +39,19 @@ EXPANDED void use(const struct workload *workload, void *conn) {
     spend(workload->hold);
 }
 
-/* `waits` is NULL outside the timing phase. */
+/* Warming is timed too, so as not to miss a thread that starves from then on. */
+EXPANDED void record_since(struct waits *waits, int64_t began) {
+    int64_t ended = now_ns();
+    if (phase_now() != WARMING)
+        waits_record(waits, ended - began);
+}
+
+/* `waits` is NULL in the counting phase. */
 EXPANDED void *take_timed(void *pool, struct loan *loan, struct waits *waits) {
     int64_t began = waits ? now_ns() : 0;
     void *conn = take(pool, loan);
     if (waits)
-        waits_record(waits, now_ns() - began);
+        record_since(waits, began);
     return conn;
 }
 
@@ -76,7 +83,7 @@ EXPANDED uint64_t general_loop(struct worker *worker, int mine, struct waits *ac
         for (int i = 0; i < workload.held; i++)
             give(pool, &loans[i]);
         if (whole_loans)
-            waits_record(whole_loans, now_ns() - began);
+            record_since(whole_loans, began);
         spend(workload.think);
         rounds++;
     } while (phase_now() == mine);
@@ -160,7 +167,7 @@ static void receive(struct worker *worker) {
 
 static uint64_t run_phase(struct worker *worker, int phase) {
     const struct workload *workload = worker->workload;
-    struct waits *waits = phase == TIMING ? &worker->waits : NULL;
+    struct waits *waits = phase == COUNTING ? NULL : &worker->waits;
     if (workload->pattern == HAND_OFF)
         return sending_loop(worker, phase, waits);
     if (workload->pattern == THREAD_PER_LOAN)
@@ -180,7 +187,7 @@ static void work(struct worker *worker) {
         return;
     }
     uint64_t held = (uint64_t)worker->workload->held;
-    for (int phase = phase_now(); phase != DONE;) {
+    for (int phase = WARMING; phase != DONE;) {
         worker->loans[phase] += (run_phase(worker, phase) - 1) * held;
         phase = phase_now();
         worker->loans[phase] += held;
