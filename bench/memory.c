@@ -69,8 +69,10 @@ static double bytes_per_connection(int size) {
     return bytes / size;
 }
 
+#define POOLS 4
+
 struct crowd {
-    cpool *pools[4];
+    cpool *pools[POOLS];
     pthread_barrier_t step;
 };
 
@@ -80,7 +82,7 @@ static void *visit_pools(void *argument) {
     cpool_lease lease;
     pthread_barrier_wait(&crowd->step);
     pthread_barrier_wait(&crowd->step);
-    for (size_t i = 0; i < COUNT(crowd->pools); i++)
+    for (size_t i = 0; i < POOLS; i++)
         borrow(crowd->pools[i], &lease, 1);
     pthread_barrier_wait(&crowd->step);
     pthread_barrier_wait(&crowd->step);
@@ -97,8 +99,7 @@ static double count_while_still(struct crowd *crowd) {
 static double bytes_per_thread_and_pool(int count) {
     struct crowd crowd;
     cpool_lease leases[10];
-    size_t pools = COUNT(crowd.pools);
-    for (size_t i = 0; i < pools; i++) {
+    for (size_t i = 0; i < POOLS; i++) {
         crowd.pools[i] = open_pool(COUNT(leases));
         borrow(crowd.pools[i], leases, COUNT(leases));
     }
@@ -111,9 +112,9 @@ static double bytes_per_thread_and_pool(int count) {
         pthread_join(threads[i], NULL);
     free(threads);
     pthread_barrier_destroy(&crowd.step);
-    for (size_t i = 0; i < pools; i++)
+    for (size_t i = 0; i < POOLS; i++)
         close_pool(crowd.pools[i]);
-    return bytes / count / (double)pools;
+    return bytes / count / POOLS;
 }
 
 static json_t *at_two_sizes(const char *name, const char *about, double (*bytes_each)(int),

@@ -32,7 +32,7 @@ static bool can_run(const struct contender *contender, const struct workload *wo
 size_t options_contenders(const struct options *options, const struct workload *workload,
                           const struct contender *chosen[MOST_CONTENDERS]) {
     size_t count = 0;
-    for (size_t i = 0; i < COUNT(contenders); i++) {
+    for (size_t i = 0; i < MOST_CONTENDERS; i++) {
         const struct contender *contender = contenders[i];
         bool wanted = options->pools ? is_listed(options->pools, contender->name)
                                      : is_listed(workload->contenders, contender->name) &&
@@ -49,12 +49,12 @@ static void check_pools(const char *list) {
     char *copy = strdup(list), *rest = copy;
     for (const char *name; (name = strsep(&rest, ","));) {
         size_t i = 0;
-        while (i < COUNT(contenders) && strcmp(contenders[i]->name, name) != 0)
+        while (i < MOST_CONTENDERS && strcmp(contenders[i]->name, name) != 0)
             i++;
-        if (i < COUNT(contenders))
+        if (i < MOST_CONTENDERS)
             continue;
         warnx("no pool is called '%s'; there are:", name);
-        for (i = 0; i < COUNT(contenders); i++)
+        for (i = 0; i < MOST_CONTENDERS; i++)
             fprintf(stderr, "  %s\n", contenders[i]->name);
         exit(2);
     }
