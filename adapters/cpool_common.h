@@ -98,6 +98,9 @@ CPOOL__SHARED bool cpool__call_blame(cpool_call *call, const char *callback) {
 
 /* ---- Sockets ---- */
 
+/* An idle socket takes this many bytes without blocking. */
+#define CPOOL__SURE_TO_FIT 4000
+
 typedef enum cpool__peer {
     CPOOL__PEER_QUIET,
     CPOOL__PEER_SPOKE,

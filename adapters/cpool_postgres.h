@@ -79,9 +79,6 @@ typedef struct cpool__postgres_session {
     "pg_catalog.max(prepare_time))::numeric) AS cpool_prepared "                                   \
     "FROM pg_catalog.pg_prepared_statement()"
 
-/* An idle socket takes this much without blocking. */
-#define CPOOL__POSTGRES_SURE_TO_FIT 4000
-
 /* ---- Messages ---- */
 
 /* Reports libpq's text on one line, without its hints and source locations. Returns false. */
@@ -598,8 +595,7 @@ static cpool_verdict cpool__postgres_on_release(void *ctx, void *conn, cpool_cal
         return CPOOL_NEEDS_RESET;
     if (call->unchanged || postgres->options.transaction_pooler)
         return CPOOL_READY;
-    if (!cpool__postgres_can_replay(conn, session) ||
-        strlen(session->reset) > CPOOL__POSTGRES_SURE_TO_FIT)
+    if (!cpool__postgres_can_replay(conn, session) || strlen(session->reset) > CPOOL__SURE_TO_FIT)
         return CPOOL_NEEDS_RESET;
     return cpool__postgres_send(conn, CPOOL__POSTGRES_RESET, call);
 }
