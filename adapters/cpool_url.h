@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <uriparser/Uri.h>
 
-/* Each part is decoded, and NULL if it is missing or empty. */
+/* Each part is decoded, and NULL if it is missing or empty, but for the password in "user:@". */
 typedef struct cpool__url {
     char *scheme, *user, *password, *host, *path;
     int port;
@@ -72,6 +72,8 @@ CPOOL__SHARED cpool_status cpool__url_take_apart(const char *text, const UriUriA
         (uri->query.first &&
          uriDissectQueryMallocExA(&url->parameters, NULL, uri->query.first, uri->query.afterLast,
                                   URI_FALSE, URI_BR_DONT_TOUCH)))
+        return cpool__adapter_no_memory(error);
+    if (colon && url->user && !cpool__string_add(&url->password, ""))
         return cpool__adapter_no_memory(error);
     for (char *letter = url->scheme; letter && *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);

@@ -1,0 +1,136 @@
+#define _GNU_SOURCE
+#include "cpool_tls.h"
+#include "fixture.h"
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+static void check_serves(cpool *pool, uint64_t created) {
+    cpool_lease lease = borrow(pool);
+    CHECK_TEXT(ASK(lease.conn, "mine"), "mine");
+    give_back(&lease, false);
+    CHECK_NUMBER(cpool_get_stats(pool).created, created);
+}
+
+Test(tcp, a_host_and_a_port_are_enough) {
+    cpool_tcp_options options = {.host = "localhost", .port = server_port(subject)};
+    cpool *pool = keep(cpool_tcp_create(&options, &policy, NULL));
+    check_serves(pool, 1);
+    cpool_lease lease = borrow(pool);
+    CHECK(subject->send(lease.conn, "unread"));
+    await_input(*(int *)lease.conn);
+    give_back(&lease, false);
+    check_serves(pool, 2);
+}
+
+Test(tcp, a_bad_host_or_port_is_refused) {
+    const char *const *host = LIST("", "tcp://localhost", "localhost:80", "u:" MARKER "@localhost");
+    for (; *host; host++)
+        CHECK_CONTAINS(refusal_of((target){.host = *host}), "host must be");
+    CHECK_CONTAINS(refusal_of((target){.port = 65536}), "port is 65536");
+    pool_for((target){.host = "[::1]"});
+}
+
+static bool log_in(void *word, void *conn, cpool_call *open) {
+    setsockopt(*(int *)conn, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 77},
+               sizeof(struct timeval));
+    const char *answer = ASK(conn, "%s", (const char *)word);
+    open->permanent = answer && strcmp(answer, "welcome") != 0;
+    snprintf(open->message, sizeof open->message, "%s", answer ? answer : "no answer");
+    return answer && !open->permanent;
+}
+
+Test(tcp, setup_is_the_handshake_and_its_socket_settings_hold) {
+    cpool_tcp_options options = {"127.0.0.1", server_port(subject), log_in, .ctx = "welcome"};
+    cpool *pool = keep(cpool_tcp_create(&options, &policy, NULL));
+    for (int i = 0; i < 2; i++) {
+        cpool_lease lease = borrow(pool);
+        int descriptor = *(int *)lease.conn;
+        struct timeval reading, writing;
+        getsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &reading, &(socklen_t){sizeof reading});
+        getsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &writing, &(socklen_t){sizeof writing});
+        CHECK(reading.tv_sec == 77 && !writing.tv_sec &&
+              !(fcntl(descriptor, F_GETFL) & O_NONBLOCK));
+        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &reading, sizeof reading);
+        fcntl(descriptor, F_SETFL, O_NONBLOCK);
+        give_back(&lease, false);
+    }
+    options.ctx = "go away";
+    CHECK_CONTAINS(failure_of(keep(cpool_tcp_create(&options, &policy, NULL))), "go away");
+}
+
+static cpool *secure_pool(cpool_tls_options options) {
+    options.port = server_port(subject);
+    return keep(cpool_tls_create(&options, &policy, NULL));
+}
+
+Test(tls, the_certificate_and_its_name_are_verified_unless_told_otherwise) {
+    const char *authority = environment("CPOOL_TLS_CA");
+    CHECK_CONTAINS(failure_of(secure_pool((cpool_tls_options){.host = "localhost"})), "self");
+    CHECK_CONTAINS(failure_of(secure_pool((cpool_tls_options){"localhost", .ca_file = authority,
+                                                              .server_name = "other.test"})),
+                   "name mismatch");
+    CHECK(!open_directly((target){.host = "127.0.0.1"}, PATIENCE_MS) && call.permanent);
+    CHECK_CONTAINS(call.message, "IP address mismatch");
+    check_serves(secure_pool((cpool_tls_options){"127.0.0.1", .ca_file = authority,
+                                                 .server_name = "localhost"}),
+                 1);
+    check_serves(secure_pool((cpool_tls_options){"127.0.0.1", .insecure_skip_verify = true}), 1);
+}
+
+Test(tls, a_context_of_the_users_is_shared_and_still_verifies) {
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    cpool_tls_options options = {"localhost", .context = context};
+    CHECK_CONTAINS(failure_of(secure_pool(options)), "self");
+    SSL_CTX_free(context);
+    options.context = context = SSL_CTX_new(TLS_client_method());
+    CHECK(SSL_CTX_load_verify_locations(context, environment("CPOOL_TLS_CA"), NULL));
+    cpool *pool = secure_pool(options);
+    SSL_CTX_free(context);
+    check_serves(pool, 1);
+}
+
+Test(tls, files_are_checked_at_once) {
+    char key[256];
+    snprintf(key, sizeof key, "%s/tls/key.pem", environment("CPOOL_SERVERS"));
+    const char *certificate = environment("CPOOL_TLS_CA");
+    cpool_tls_options options = {"localhost", 1, .ca_file = "/missing.pem"};
+    cpool_error error;
+    CHECK(!cpool_tls_create(&options, NULL, &error) && error.status == CPOOL_INVALID);
+    CHECK_CONTAINS(error.message, "\"/missing.pem\" for TLS: No such file");
+    options.ca_file = options.certificate_file = certificate;
+    CHECK(!cpool_tls_create(&options, NULL, &error)); /* that file holds no key */
+    options.key_file = key;
+    cpool_lease lease = borrow(secure_pool(options));
+    CHECK(SSL_get_certificate(lease.conn));
+    give_back(&lease, false);
+}
+
+static bool await_ticket(void *ctx, void *conn, cpool_call *open) {
+    (void)ctx, (void)open;
+    return poll(&(struct pollfd){SSL_get_fd(conn), POLLIN, 0}, 1, PATIENCE_MS) == 1;
+}
+
+Test(tls, a_session_ticket_is_not_mistaken_for_death) {
+    cpool_tls_options options = {"localhost", server_port(subject), await_ticket,
+                                 .insecure_skip_verify = true};
+    check_serves(secure_pool(options), 1);
+}
+
+Test(tls, what_openssl_has_buffered_counts_as_unread) {
+    cpool *pool = secure_pool((cpool_tls_options){"localhost", .insecure_skip_verify = true});
+    cpool_lease lease = borrow(pool);
+    char first;
+    CHECK(subject->send(lease.conn, "unread") && SSL_read(lease.conn, &first, 1) == 1);
+    give_back(&lease, true);
+    check_serves(pool, 2);
+}
+
+Test(tls, a_borrowers_write_to_a_dead_peer_raises_no_sigpipe) {
+    cpool_lease lease = borrow(pool_for(through_relay((target){0})));
+    relay_command(wire, RELAY_ABORT);
+    await_hang_up(SSL_get_fd(lease.conn));
+    CHECK(send(SSL_get_fd(lease.conn), "", 1, MSG_NOSIGNAL) < 0);
+    CHECK(!subject->send(lease.conn, "anyone?"));
+    give_back(&lease, false);
+}
