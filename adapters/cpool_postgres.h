@@ -64,6 +64,8 @@ typedef struct cpool__postgres_session {
     cpool__postgres_request awaited;
     bool refused; /* part of the awaited answer was an error, or not what it should be */
     bool require_writable;
+    bool doomed; /* the server has said that it is ending the session */
+
     char *reset; /* the message; NULL if only running the setup again restores the session */
     /* As the first borrower found them: */
     int backend, nonblocking, encoding;
@@ -118,6 +120,22 @@ static bool cpool__postgres_is_permanent(PGconn *conn) {
         if (strstr(text, signs[i]))
             return true;
     return PQconnectionNeedsPassword(conn) || !strncmp(text, "invalid ", 8);
+}
+
+/* libpq's own notice receiver, the same for every connection. */
+static _Atomic(PQnoticeReceiver) cpool__postgres_notify;
+
+/* A backend says goodbye a while before its socket closes. If that follows an answer directly,
+ * libpq reads both and reports the goodbye only here. A result that outlives its session can still
+ * bring notices, but never a goodbye. */
+static void cpool__postgres_overhear(void *session, const PGresult *notice) {
+    const char *code = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
+    const char *severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+    PQnoticeReceiver notify = cpool__postgres_notify;
+    if ((code && !strncmp(code, "57P", 3)) || (severity && !strcmp(severity, "FATAL")))
+        ((cpool__postgres_session *)session)->doomed = true;
+    else
+        notify(NULL, notice);
 }
 
 /* ---- Blocking requests ---- */
@@ -565,20 +583,20 @@ static cpool_verdict cpool__postgres_collect(PGconn *conn, cpool_call *call) {
 static cpool_verdict cpool__postgres_on_acquire(void *ctx, void *conn, cpool_call *call) {
     const cpool__postgres_session *session = call->state;
     call->descriptor = PQsocket(conn);
+    cpool_verdict verdict = session->awaited ? cpool__postgres_collect(conn, call) : CPOOL_READY;
+    if (verdict != CPOOL_READY)
+        return verdict;
     cpool__peer peer = cpool__peer_check(call->descriptor);
-    if (peer == CPOOL__PEER_GONE)
+    if (peer == CPOOL__PEER_GONE || session->doomed)
         return cpool__call_broken(call, "the server closed the connection");
-    cpool_verdict verdict = CPOOL_READY;
-    if (session->awaited)
-        verdict = peer == CPOOL__PEER_QUIET ? CPOOL_PENDING : cpool__postgres_collect(conn, call);
-    else if (peer == CPOOL__PEER_SPOKE) /* a notification or last words: a probe tells which */
-        verdict = cpool__postgres_start_validate(ctx, conn, call);
+    if (peer == CPOOL__PEER_SPOKE) /* a notification or a goodbye: a probe tells which */
+        return cpool__postgres_start_validate(ctx, conn, call);
     /* The server reports these with any answer, which covers a pool too busy to probe. */
-    if (verdict == CPOOL_READY && session->require_writable &&
+    if (session->require_writable &&
         (cpool__postgres_is_on(conn, "default_transaction_read_only") ||
          cpool__postgres_is_on(conn, "in_hot_standby")))
         return cpool__call_broken(call, "the server is read-only");
-    return verdict;
+    return CPOOL_READY;
 }
 
 static cpool_verdict cpool__postgres_on_release(void *ctx, void *conn, cpool_call *call) {
@@ -678,8 +696,10 @@ static bool cpool__postgres_reset(void *ctx, void *conn, cpool_call *call) {
 }
 
 static void cpool__postgres_detach(void *ctx, void *conn, cpool_call *call) {
-    (void)ctx, (void)conn;
+    (void)ctx;
     cpool__postgres_session *session = call->state;
+    if (conn && PQsetNoticeReceiver(conn, NULL, NULL) == cpool__postgres_overhear)
+        PQsetNoticeReceiver(conn, cpool__postgres_notify, NULL);
     free(session->reset);
     free(session);
     call->state = NULL;
@@ -721,6 +741,10 @@ static void *cpool__postgres_open(void *ctx, cpool_call *call) {
                                  call))
         conn = cpool__postgres_connect(postgres, &credentials, call);
     cpool__secret_wipe(&credentials, sizeof credentials);
+    if (conn) {
+        cpool__postgres_notify = PQsetNoticeReceiver(conn, NULL, NULL);
+        PQsetNoticeReceiver(conn, cpool__postgres_overhear, session);
+    }
 
     /* A pooler lets clients in with no server behind it, so there too a request must be seen to
      * work. */

@@ -527,9 +527,9 @@ cpool_status cpool_redis_adapter(const cpool_redis_options *options, cpool_adapt
     cpool_status status = cpool__url_parse(options->url, "redis, rediss, unix, redis+unix",
                                            "db, cacert, cert, key", &redis->url, error);
     if (!status)
-        status = cpool__redis_read_commands(redis, options->setup_commands, error);
-    if (!status)
         status = cpool__redis_read_address(redis, error);
+    if (!status)
+        status = cpool__redis_read_commands(redis, options->setup_commands, error);
     if (status) {
         cpool__redis_free(redis);
         return status;

@@ -20,7 +20,7 @@ adapter-packages:
 	@scripts/need $(ADAPTER_PACKAGES)
 
 build/adapters/plain/%: ADAPTER_MODE = $(CFLAGS)
-build/adapters/sanitized/%: ADAPTER_MODE = $(SANITIZE)
+build/adapters/sanitized/%: ADAPTER_MODE = $(SANITIZE) -DCPOOL_DEBUG
 
 define adapter_build
 build/adapters/$(1)/%.o: tests/adapters/%.c | adapter-packages

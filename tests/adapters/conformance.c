@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -138,8 +139,8 @@ static void check_isolation(target to) {
         char first[512];
         cpool_lease lease = borrow(pool);
         snprintf(first, sizeof first, "%s", seen(lease.conn, says->observe[i]));
-        CHECK(ASK(lease.conn, "%s", says->soil[i]));
-        if (!strcmp(first, seen(lease.conn, says->observe[i])))
+        if (!ASK(lease.conn, "%s", says->soil[i]) ||
+            !strcmp(first, seen(lease.conn, says->observe[i])))
             fail(__FILE__, __LINE__, "no effect: %s", says->soil[i]);
         give_back(&lease, false);
         lease = borrow(pool);
@@ -165,7 +166,7 @@ FOR(DATABASES, setup_does_not_weaken_the_reset) {
 }
 
 FOR(DATABASES, setup_holds_for_every_borrower) {
-    target ways[] = {{.setup_text = mark_request()}, {.setup_requests = LIST(mark_request())}};
+    target ways[] = {{.setup_text = mark_request()}, {.setup_request = mark_request()}};
     for (int way = 0; way < 2; way++) {
         cpool *pool = pool_for(ways[way]);
         for (long i = 0; i < 3; i++) {
@@ -179,7 +180,7 @@ FOR(DATABASES, setup_holds_for_every_borrower) {
 
 FOR(DATABASES, a_failed_setup_is_a_failed_open) {
     CHECK_CONTAINS(failure_of(pool_for((target){.setup_text = "nonsense"})), "nonsense");
-    CHECK_CONTAINS(failure_of(pool_for((target){.setup_requests = LIST("nonsense")})),
+    CHECK_CONTAINS(failure_of(pool_for((target){.setup_request = "nonsense"})),
                    "the setup callback failed: refused nonsense");
 }
 

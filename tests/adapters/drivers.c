@@ -9,6 +9,7 @@
 #include <err.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,12 +77,10 @@ cpool_status adapter_for(const driver *self, target *to, cpool_adapter *adapter,
 
 static bool set_up(void *ctx, void *conn, cpool_call *call) {
     const target *to = ctx;
-    for (const char *const *request = to->setup_requests; *request; request++)
-        if (!ask(to->driver, conn, "%s", *request)) {
-            snprintf(call->message, sizeof call->message, "refused %s", *request);
-            return false;
-        }
-    return true;
+    if (ask(to->driver, conn, "%s", to->setup_request))
+        return true;
+    snprintf(call->message, sizeof call->message, "refused %s", to->setup_request);
+    return false;
 }
 
 /* `secure` is the query for TLS, which the authority's file then ends. */
@@ -107,7 +106,7 @@ static cpool_status postgres_adapter(target *to, cpool_adapter *adapter, cpool_e
                                                      "?sslmode=disable",
                                                      "?sslmode=verify-full&sslrootcert="),
                                       .setup_sql = to->setup_text,
-                                      .setup = to->setup_requests ? postgres_set_up : NULL,
+                                      .setup = to->setup_request ? postgres_set_up : NULL,
                                       .credentials = to->credentials,
                                       .ctx = to,
                                       .require_writable = to->require_writable};
@@ -139,7 +138,7 @@ static void postgres_close(void *conn) {
 static const dialect postgres_dialect = {
     .echo = "SELECT %ld",
     .identity = "SELECT pg_backend_pid()",
-    .kill = "SELECT pg_terminate_backend(%ld)",
+    .kill = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid=%ld",
     .install = "SET LOCAL client_min_messages=error; DROP TABLE IF EXISTS numbers;"
                "CREATE TABLE numbers(n bigint PRIMARY KEY); CREATE SEQUENCE IF NOT EXISTS counter",
     .put = "INSERT INTO numbers VALUES(%ld)",
@@ -180,7 +179,7 @@ static cpool_status redis_adapter(target *to, cpool_adapter *adapter, cpool_erro
     cpool_redis_options options = {
         .url = url_for(to, to->driver->tls ? "rediss" : "redis", "", "2", "", "?cacert="),
         .setup_commands = to->setup_text,
-        .setup = to->setup_requests ? redis_set_up : NULL,
+        .setup = to->setup_request ? redis_set_up : NULL,
         .credentials = to->credentials,
         .ctx = to,
         .require_writable = to->require_writable};
@@ -249,7 +248,7 @@ static cpool_status mariadb_adapter(target *to, cpool_adapter *adapter, cpool_er
     cpool_mariadb_options options = {.url =
                                          url_for(to, "mariadb", "cpool", "cpool", "", "?ssl-ca="),
                                      .setup_sql = to->setup_text,
-                                     .setup = to->setup_requests ? mariadb_set_up : NULL,
+                                     .setup = to->setup_request ? mariadb_set_up : NULL,
                                      .credentials = to->credentials,
                                      .ctx = to,
                                      .require_writable = to->require_writable};
@@ -292,10 +291,10 @@ static const dialect mariadb_dialect = {
     .set_mark = "SET @mark=%ld",
     .get_mark = "SELECT @mark",
     .soil = LIST("SET time_zone='+05:00'", "CREATE TEMPORARY TABLE scratch(n int)",
-                 "SELECT GET_LOCK(CONNECTION_ID(),0)", "PREPARE borrowed FROM 'SELECT 1'",
+                 "SELECT GET_LOCK(HEX(CONNECTION_ID()),0)", "PREPARE borrowed FROM 'SELECT 1'",
                  "SET NAMES gbk", "SET ROLE clerk", "USE mysql", "SET autocommit=0"),
     .observe = LIST("SELECT @@time_zone", "SELECT count(*) FROM cpool.scratch",
-                    "SELECT IS_FREE_LOCK(CONNECTION_ID())", "EXECUTE borrowed",
+                    "SELECT IS_FREE_LOCK(HEX(CONNECTION_ID()))", "EXECUTE borrowed",
                     "SELECT @@collation_connection", "SELECT CURRENT_ROLE()", "SELECT DATABASE()",
                     "SELECT @@autocommit"),
     .add_user = "GRANT ALL ON cpool.* TO guest IDENTIFIED BY 'unset'",
@@ -319,7 +318,7 @@ static cpool_status sqlite_adapter(target *to, cpool_adapter *adapter, cpool_err
     snprintf(path, sizeof path, "%s/%d.db", environment("CPOOL_SERVERS"), getpid());
     cpool_sqlite_options options = {.path = to->url ? to->url : path,
                                     .setup_sql = to->setup_text,
-                                    .setup = to->setup_requests ? sqlite_set_up : NULL,
+                                    .setup = to->setup_request ? sqlite_set_up : NULL,
                                     .ctx = to};
     return cpool_sqlite_adapter(&options, adapter, error);
 }

@@ -10,7 +10,7 @@ typedef struct target {
     const char *host, *user, *password, *database;
     int port;
     const char *setup_text;
-    const char *const *setup_requests; /* sent by a setup callback; ended by NULL */
+    const char *setup_request; /* sent by a setup callback */
     cpool_credentials_callback *credentials;
     bool require_writable;
     const struct driver *driver; /* filled in by adapter_for */

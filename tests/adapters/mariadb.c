@@ -76,7 +76,7 @@ Test(mariadb, without_autocommit_a_failed_statement_leaves_no_transaction) {
     cpool_lease lease = borrow(pool);
     CHECK(!ASK(lease.conn, says->put, 1L));
     give_back(&lease, true);
-    check_next_borrower(pool, "SELECT CONCAT(@@in_transaction,@@autocommit)", "00", 1);
+    check_next_borrower(pool, "SELECT @@in_transaction+@@autocommit", "0", 1);
 }
 
 Test(mariadb, setup_sql_may_have_several_statements_and_borrowers_may_not) {

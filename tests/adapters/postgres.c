@@ -30,6 +30,51 @@ Test(postgres, the_reset_is_sent_at_release_and_collected_without_waiting) {
     direct.close(direct.ctx, conn, call_within(100));
 }
 
+static void check_goodbye_is_heard(void) {
+    policy.alive_bypass_window_ms = CPOOL_FOREVER;
+    cpool *pool = pool_for(through_relay((target){0}));
+    for (int unchanged = 0; unchanged < 2; unchanged++) {
+        relay_command(wire, RELAY_HIDE_HANG_UPS);
+        cpool_lease lease = borrow(pool);
+        long session = number(ASK(lease.conn, "SELECT pg_backend_pid()"));
+        CHECK(session > 0);
+        give_back(&lease, unchanged);
+        if (!unchanged)
+            EVENTUALLY(number(ASK(outsider(),
+                                  "SELECT pid FROM pg_stat_activity WHERE pid=%ld AND state='idle' "
+                                  "AND query='DISCARD ALL'",
+                                  session)));
+        CHECK_TEXT(ASK(outsider(), "SELECT pg_terminate_backend(%ld,%d)", session, PATIENCE_MS),
+                   "t");
+        relay_command(wire, RELAY_HIDE_HANG_UPS); /* returns once the goodbye has been passed on */
+    }
+    cpool_lease lease = borrow(pool);
+    CHECK_TEXT(ASK(lease.conn, "SELECT 1"), "1");
+    give_back(&lease, true);
+}
+
+Test(postgres, a_backends_goodbye_is_heard_before_its_socket_closes) {
+    check_goodbye_is_heard();
+}
+
+Test(postgres_tls, a_backends_goodbye_is_heard_before_its_socket_closes) {
+    check_goodbye_is_heard();
+}
+
+static void count_notice(void *count, const char *text) {
+    (void)text;
+    ++*(int *)count;
+}
+
+Test(postgres, notices_still_reach_the_users_processor) {
+    int notices = 0;
+    cpool_lease lease = borrow(pool_for((target){0}));
+    PQsetNoticeProcessor(lease.conn, count_notice, &notices);
+    CHECK(ASK(lease.conn, "DO $$BEGIN RAISE NOTICE 'hello'; END$$"));
+    CHECK_NUMBER(notices, 1);
+    give_back(&lease, true);
+}
+
 /* ---- Setup ---- */
 
 static atomic_int setups;

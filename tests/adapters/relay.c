@@ -27,7 +27,7 @@ typedef struct link {
 struct relay {
     int listener, port, server_port, control[2], count;
     atomic_int accepted;
-    bool holding, swallowing;
+    bool holding, swallowing, hiding;
     link_t links[LINKS];
     pthread_t thread;
 };
@@ -85,9 +85,11 @@ static void admit(relay *self) {
         drop(self, self->count - 1);
 }
 
-static bool pass(const link_t *link, int from) {
+static bool pass(const relay *self, link_t *link, int from) {
     char bytes[16384];
     ssize_t size = recv(link->ends[from], bytes, sizeof bytes, 0);
+    if (size <= 0 && from == SERVER && self->hiding)
+        return link->swallowed = true;
     return size > 0 &&
            (link->swallowed || send(link->ends[!from], bytes, size, MSG_NOSIGNAL) == size);
 }
@@ -95,6 +97,7 @@ static bool pass(const link_t *link, int from) {
 static void obey(relay *self, relay_order order) {
     self->holding = order == RELAY_HOLD_REPLIES;
     self->swallowing = order == RELAY_SWALLOW_ALL;
+    self->hiding = order == RELAY_HIDE_HANG_UPS;
     for (int i = self->count - 1; i >= 0; i--) {
         link_t *link = &self->links[i];
         if (order == RELAY_ABORT)
@@ -120,8 +123,8 @@ static void *run(void *argument) {
         }
         poll((struct pollfd *)watched, 2 * (nfds_t)(1 + self->count), -1);
         for (int i = self->count - 1; i >= 0; i--)
-            if ((watched[1 + i][CLIENT].revents && !pass(&self->links[i], CLIENT)) ||
-                (watched[1 + i][SERVER].revents && !pass(&self->links[i], SERVER)))
+            if ((watched[1 + i][CLIENT].revents && !pass(self, &self->links[i], CLIENT)) ||
+                (watched[1 + i][SERVER].revents && !pass(self, &self->links[i], SERVER)))
                 drop(self, i);
         if (watched[0][1].revents)
             admit(self);

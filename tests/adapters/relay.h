@@ -5,12 +5,13 @@
 typedef struct relay relay;
 
 typedef enum relay_order {
-    RELAY_FORWARD,      /* back to normal; what was held moves on, what was swallowed is cut */
-    RELAY_HOLD_REPLIES, /* requests still arrive */
-    RELAY_SWALLOW_OPEN, /* open connections go silent; new ones work */
-    RELAY_SWALLOW_ALL,  /* new ones are accepted and silent too */
-    RELAY_HANG_UP,      /* closes open connections */
-    RELAY_ABORT,        /* resets them */
+    RELAY_FORWARD,       /* back to normal; what was held moves on, what was swallowed is cut */
+    RELAY_HOLD_REPLIES,  /* requests still arrive */
+    RELAY_SWALLOW_OPEN,  /* open connections go silent; new ones work */
+    RELAY_SWALLOW_ALL,   /* new ones are accepted and silent too */
+    RELAY_HIDE_HANG_UPS, /* a connection that the server closes only goes silent */
+    RELAY_HANG_UP,       /* closes open connections */
+    RELAY_ABORT,         /* resets them */
     RELAY_STOP
 } relay_order;
 

@@ -13,8 +13,7 @@
 enum {
     THREADS = 32,
     DEADLINE_MS = 100,
-    /* For a loaded machine. A fault outlasts the sum in a long run. */
-    SLACK_MS = 1500,
+    SLACK_MS = 1500, /* for a loaded machine */
     PATIENCE_MS = 60000
 };
 
@@ -111,8 +110,8 @@ static void ignore(void *ctx, const cpool_event *event) {
 static cpool *open_pool(target *to) {
     cpool_policy policy = cpool_policy_default();
     policy.maximum_pool_size = 8;
-    policy.validation_timeout_ms = 200;
-    policy.open_timeout_ms = 1000;
+    /* Long enough that an acquire which waited for either would be caught. */
+    policy.validation_timeout_ms = policy.open_timeout_ms = DEADLINE_MS + SLACK_MS + 100;
     policy.observer = ignore;
     cpool_adapter adapter;
     cpool_error error;
@@ -212,7 +211,7 @@ static void soak(int64_t seconds, unsigned seed) {
     for (int64_t end = now_ms() + seconds * 1000; faults < FAULTS || now_ms() < end; faults++) {
         await_service();
         if (faults < FAULTS)
-            inflict(faults, 250, outside);
+            inflict(faults, faults == SWALLOW ? DEADLINE_MS + SLACK_MS + 200 : 250, outside);
         else
             inflict(rand_r(&seed) % FAULTS, 5L << rand_r(&seed) % 10, outside);
     }
