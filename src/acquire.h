@@ -7,7 +7,7 @@
 /* The start of every slow acquire. CPOOL_QUEUED means that the caller has to queue. */
 static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
                                               const int64_t *timeout_ms, bool may_block,
-                                              cpool_lease *lease, int64_t *since,
+                                              cpool_lease *lease, struct cpool__attempt *attempt,
                                               cpool_error *error) {
     *lease = (cpool_lease){0};
     if (timeout_ms && cpool__check_timeout(*timeout_ms, error))
@@ -16,7 +16,8 @@ static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
     if (!lane)
         return cpool_fail(error, CPOOL_SYSTEM, "no memory for this thread's first use of the pool");
     bool may_wait = may_block && (!timeout_ms || *timeout_ms);
-    return cpool__lend_at_once(site, pool, lane, may_wait, lease, since) ? CPOOL_OK : CPOOL_QUEUED;
+    return cpool__lend_at_once(site, pool, lane, may_wait, lease, attempt) ? CPOOL_OK
+                                                                           : CPOOL_QUEUED;
 }
 
 /* Under the lock: fills in a waiter that began at `since`, and says whether it may queue. */
@@ -27,7 +28,7 @@ static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waite
         cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
     waiter->dead_before = pool->dead;
     waiter->thread = cpool__guest.thread;
-    waiter->passed_over = false;
+    waiter->may_probe = pool->adapter.start_validate && !waiter->loop && waiter->deadline != since;
     cpool_status status = cpool__ensure_running(pool);
     uint32_t limit = pool->policy.maximum_pending;
     if (status || !limit || pool->pending + pool->parked < limit || waiter->deadline == since)
@@ -48,12 +49,18 @@ static cpool_status cpool__give_up(cpool *pool, const struct cpool__waiter *wait
  * and returns with it only after a failure. */
 static cpool_status cpool__wait(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
     for (;;) {
+        bool late = now >= waiter->deadline;
+        bool present =
+            waiter->state == CPOOL__NUDGED ||
+            (waiter->state == CPOOL__QUEUED && (late || pool->queue.first == &waiter->link));
+        pool->present = present ? waiter : NULL;
         cpool__dispatch(pool, now);
-        if (waiter->state != CPOOL__ENDED && now >= waiter->deadline) {
+        pool->present = NULL;
+        if (waiter->state != CPOOL__ENDED && late) {
             cpool__dequeue(pool, waiter);
             return cpool__give_up(pool, waiter, now);
         }
-        if (waiter->state == CPOOL__NUDGED) {
+        if (waiter->state == CPOOL__NUDGED && present) {
             waiter->passed_over = true;
             CPOOL__STORE(&waiter->state, CPOOL__QUEUED, RELAXED); /* only we sleep on it */
         }
@@ -79,13 +86,14 @@ static cpool_status cpool__wait(cpool *pool, struct cpool__waiter *waiter, int64
 }
 
 static __attribute__((noinline)) cpool_status
-cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms, int64_t since,
-                      cpool_lease *lease, cpool_error *error) {
+cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms,
+                      struct cpool__attempt attempt, cpool_lease *lease, cpool_error *error) {
     struct cpool__waiter waiter = {.site = site};
-    if (!since)
-        since = cpool__now();
+    cpool__leave_turn(cpool__own_lane(pool));
+    int64_t since = attempt.since ? attempt.since : cpool__now();
     cpool__lock(pool);
     cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, since);
+    waiter.may_probe &= !attempt.probed;
     for (struct cpool__link *rank = NULL; status == CPOOL_OK; rank = pool->queue.first) {
         cpool__enqueue(pool, &waiter, rank);
         status = cpool__wait(pool, &waiter, cpool__now());
@@ -93,6 +101,7 @@ cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms, 
             if (cpool__lend_granted(pool, cpool__own_lane(pool), &waiter, lease))
                 return CPOOL_OK;
             cpool__lock(pool);
+            waiter.may_probe = false;
         }
     }
     cpool__explain(pool, &waiter, status, error);
@@ -107,10 +116,10 @@ cpool_status cpool__acquire_slowly(const char *site, cpool *pool, const int64_t 
             *lease = (cpool_lease){0};
         return cpool_fail(error, CPOOL_INVALID, "%s is NULL", pool ? "lease" : "pool");
     }
-    int64_t since = 0;
-    cpool_status status = cpool__try_at_once(site, pool, timeout_ms, true, lease, &since, error);
+    struct cpool__attempt attempt = {0};
+    cpool_status status = cpool__try_at_once(site, pool, timeout_ms, true, lease, &attempt, error);
     return status == CPOOL_QUEUED
-               ? cpool__acquire_queued(site, pool, timeout_ms, since, lease, error)
+               ? cpool__acquire_queued(site, pool, timeout_ms, attempt, lease, error)
                : status;
 }
 

@@ -150,7 +150,7 @@ typedef struct cpool_request {
         uint32_t state;
         int32_t thread;
         cpool_status outcome;
-        bool passed_over;
+        bool passed_over, may_probe;
     } private_waiter;
 } cpool_request;
 
@@ -277,7 +277,7 @@ CPOOL_API int64_t cpool_bucket_bound_ns(size_t bucket);
 typedef struct cpool_metrics {
     cpool_stats stats;
     cpool_histogram wait; /* every successful acquire; one that did not queue counts as 0 */
-    cpool_histogram hold; /* a sample of loans */
+    cpool_histogram hold; /* every loan, estimated from a sample where they are frequent */
     cpool_histogram open; /* every successful create */
     int64_t uptime_ns;    /* since the counters started */
     cpool_policy policy;

@@ -7,7 +7,7 @@
 
 /* Hits allowed between two claims, so that hold times are sampled even when no clock is read. */
 #define CPOOL__STRIDE 4096
-/* Each thread times a burst of loans this often. */
+/* Each thread times a burst of loans this often, and they stand for its untimed ones before. */
 #define CPOOL__SAMPLE_BURST 8
 #define CPOOL__SAMPLE_PERIOD (64 * CPOOL__MS)
 /* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
@@ -28,6 +28,12 @@ struct cpool__claim {
     bool stale;          /* the entry needs a probe */
 };
 
+/* What a caller did before it came to queue. */
+struct cpool__attempt {
+    int64_t since; /* when it began to wait on the wire, or 0 */
+    bool probed;   /* in vain; from now on the queue decides what else to probe */
+};
+
 /* Takes an idle entry. The new word keeps WATCHED, which only a release may clear. */
 static inline bool cpool__take(struct cpool__claim *claim, struct cpool__entry *entry,
                                uint64_t word) {
@@ -42,10 +48,17 @@ static inline enum cpool__condition cpool__judge(const struct cpool__claim *clai
                : cpool__condition(entry, word, &claim->terms, claim->now, claim->latest);
 }
 
-static inline bool cpool__take_hinted(struct cpool__claim *claim, struct cpool__entry *entry) {
+static inline bool cpool__take_hinted(struct cpool__claim *claim, struct cpool__entry *entry,
+                                      bool or_stale) {
     uint64_t word = cpool__word(entry);
-    return !(word & (CPOOL__STATE | CPOOL__COLD)) &&
-           cpool__judge(claim, entry, word) == CPOOL__FRESH && cpool__take(claim, entry, word);
+    if (word & (CPOOL__STATE | CPOOL__COLD))
+        return false;
+    enum cpool__condition condition = cpool__judge(claim, entry, word);
+    if ((condition != CPOOL__FRESH && (condition != CPOOL__STALE || !or_stale)) ||
+        !cpool__take(claim, entry, word))
+        return false;
+    claim->stale = condition == CPOOL__STALE;
+    return true;
 }
 
 /* A fresh entry; failing that, and if `or_stale`, the lowest stale one. */
@@ -103,11 +116,12 @@ static inline struct cpool__entry *cpool__claim(cpool *pool, struct cpool__lane 
         claim->now = claim->coarse ? claim->tick : cpool__now();
     claim->latest = claim->now + (claim->coarse ? claim->terms.lag : 0);
     struct cpool__entry *entry = cpool__entry_of(lane->head.hot);
-    if (!entry || !cpool__take_hinted(claim, entry)) {
-        while ((entry = cpool__ring_pop(&lane->ring)) && !cpool__take_hinted(claim, entry))
+    bool none_fresher = claim->contended || !claim->terms.window;
+    if (!entry || !cpool__take_hinted(claim, entry, or_stale && none_fresher)) {
+        while ((entry = cpool__ring_pop(&lane->ring)) && !cpool__take_hinted(claim, entry, false))
             continue;
         if (!entry)
-            entry = cpool__take_shelved(pool, claim, rules, or_stale && !claim->contended);
+            entry = cpool__take_shelved(pool, claim, rules, or_stale);
     }
     /* A change of policy flags each entry COLD, and our swap may just have cleared that. */
     claim->outdated = cpool__current_rules(pool) != rules;
@@ -135,7 +149,8 @@ static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entr
         lane->samples_left = CPOOL__SAMPLE_BURST;
     }
     if (lane->samples_left) {
-        lane->samples_left--;
+        entry->weight = 1 + (lane->head.acquired - lane->accounted) / lane->samples_left--;
+        lane->accounted += entry->weight;
         entry->sampled = claim->coarse ? cpool__now() : claim->now;
         *tended = true;
     }
@@ -196,11 +211,10 @@ static bool cpool__conclude_hooks(cpool *pool, struct cpool__entry *entry, bool 
 }
 
 /* As cpool__claim, for an adapter with on_acquire. While one connection's answer is still on the
- * wire, a second one is tried. `*since` gets the time at which the caller began to wait, if it did.
- */
+ * wire, a second one is tried. */
 static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane *lane,
                                                 bool may_wait, struct cpool__claim *claim,
-                                                int64_t *since) {
+                                                struct cpool__attempt *attempt) {
     struct cpool__entry *entry;
     cpool_call call;
     while ((entry = cpool__claim(pool, lane, may_wait && pool->adapter.start_validate, claim))) {
@@ -227,12 +241,13 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
                 return other;
             }
         }
-        if (!*since)
-            *since = cpool__now();
+        if (!attempt->since)
+            attempt->since = cpool__now();
         if (cpool__conclude_hooks(pool, entry, claim->stale,
-                                  may_wait ? *since + CPOOL__OWN_WAIT : 0, &call))
+                                  may_wait ? attempt->since + CPOOL__OWN_WAIT : 0, &call))
             return entry;
-        if (claim->stale) /* the queue decides how many more to probe */
+        attempt->probed = claim->stale;
+        if (attempt->probed)
             break;
     }
     return NULL;
@@ -240,10 +255,11 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
 
 /* Everything that an acquire can do without queueing. */
 static inline bool cpool__lend_at_once(const char *site, cpool *pool, struct cpool__lane *lane,
-                                       bool may_wait, cpool_lease *lease, int64_t *since) {
+                                       bool may_wait, cpool_lease *lease,
+                                       struct cpool__attempt *attempt) {
     struct cpool__claim claim;
     struct cpool__entry *entry = pool->adapter.on_acquire
-                                     ? cpool__claim_hooked(pool, lane, may_wait, &claim, since)
+                                     ? cpool__claim_hooked(pool, lane, may_wait, &claim, attempt)
                                      : cpool__claim(pool, lane, false, &claim);
     if (entry)
         cpool__lend(site, pool, entry, &claim, lease);
@@ -261,7 +277,9 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
     claim.terms = cpool__current_rules(pool)->terms;
     cpool__section_end(&lane->reader);
     claim.now = claim.latest = cpool__now();
-    if (cpool__judge(&claim, entry, claim.word) != CPOOL__FRESH || !cpool__is_lending(pool)) {
+    enum cpool__condition condition = cpool__judge(&claim, entry, claim.word);
+    claim.stale = condition == CPOOL__STALE && waiter->may_probe;
+    if ((condition != CPOOL__FRESH && !claim.stale) || !cpool__is_lending(pool)) {
         cpool__lock(pool);
         int64_t now = cpool__now();
         cpool__offer(pool, entry, now);
@@ -273,13 +291,13 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
         cpool__ask(pool, entry, pool->adapter.on_acquire, &call);
         int64_t until =
             waiter->loop ? 0 : cpool__min(waiter->deadline, claim.now + CPOOL__OWN_WAIT);
-        if (!cpool__conclude_hooks(pool, entry, false, until, &call))
+        if (!cpool__conclude_hooks(pool, entry, claim.stale, until, &call))
             return false;
     }
     if (!waiter->loop)
         cpool__begin_turn(lane, claim.now);
     cpool__lend(waiter->site, pool, entry, &claim, lease);
-    cpool__histogram_record(&pool->waits, claim.now - waiter->since);
+    cpool__histogram_record(&pool->waits, claim.now - waiter->since, 1);
     return true;
 }
 

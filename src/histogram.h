@@ -12,12 +12,12 @@ int64_t cpool_bucket_bound_ns(size_t bucket) {
     return bucket < CPOOL_BUCKETS - 1 ? microseconds[bucket] * CPOOL__US : CPOOL_FOREVER;
 }
 
-static void cpool__histogram_record(cpool_histogram *histogram, int64_t duration) {
+static void cpool__histogram_record(cpool_histogram *histogram, int64_t duration, uint64_t weight) {
     size_t bucket = 0;
     while (duration > cpool_bucket_bound_ns(bucket))
         bucket++;
-    CPOOL__ADD(&histogram->buckets[bucket], 1, RELAXED);
-    CPOOL__ADD(&histogram->sum_ns, (uint64_t)duration, RELAXED);
+    CPOOL__ADD(&histogram->buckets[bucket], weight, RELAXED);
+    CPOOL__ADD(&histogram->sum_ns, (uint64_t)duration * weight, RELAXED);
 }
 
 /* Adds `part` to a histogram of the caller's own, and returns how many values it had. */

@@ -106,7 +106,8 @@ static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
                                          cpool_error *error) {
     cpool *pool = loop->pool;
     if (timeout_ms && !*timeout_ms) /* it cannot wait, so the blocking path does not block */
-        return cpool__acquire_queued(site, pool, timeout_ms, 0, &request->lease, error);
+        return cpool__acquire_queued(site, pool, timeout_ms, (struct cpool__attempt){0},
+                                     &request->lease, error);
     struct cpool__waiter *waiter = &request->private_waiter;
     *waiter = (struct cpool__waiter){.loop = loop, .site = site};
     cpool__lock(pool);
@@ -135,9 +136,9 @@ cpool_status cpool__request_slowly(const char *site, cpool_loop *loop, const int
         request->lease = (cpool_lease){0};
         return request->status = cpool_fail(error, CPOOL_INVALID, "loop is NULL");
     }
-    int64_t since = 0;
+    struct cpool__attempt attempt = {0};
     cpool_status status =
-        cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &since, error);
+        cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &attempt, error);
     if (status == CPOOL_QUEUED)
         status = cpool__queue_request(site, loop, timeout_ms, request, error);
     return request->status = status;

@@ -47,6 +47,7 @@ struct cpool__entry {
     int descriptor;        /* to wait on while that is CPOOL_PENDING */
     void *state;
     int64_t sampled;     /* when this loan began, if it is a sample for `hold` */
+    uint64_t weight;     /* for how many loans it then stands */
     uint64_t lap;        /* the generation at which it last began to count loans, */
     int64_t lap_start;   /* and when */
     int64_t brisk_until; /* while its hits are BIASED */
@@ -102,6 +103,7 @@ struct cpool__lane {
     uint32_t sweeps;         /* the pool's, when that was chosen */
     uint32_t samples_left;   /* in this burst of hold-time samples */
     int64_t next_samples;    /* when the next burst may start */
+    uint64_t accounted;      /* its loans that samples have stood for */
     int64_t turn_start;      /* when the queue last served this thread; 0 once it hands over */
     uint64_t turn_first;     /* head.acquired at that time */
     struct cpool__ring ring; /* hints: what it released besides the hot one */
@@ -194,6 +196,8 @@ struct cpool {
     struct cpool__wakes wakes;
 
     struct cpool__list queue;
+    struct cpool__waiter
+        *present;                /* awake and dispatching: it and its elders are served outright */
     struct cpool__heap requests; /* of all loops, from queueing to collection */
     uint32_t parked;
     uint32_t leaving;     /* blocking callers that were failed and have yet to notice */

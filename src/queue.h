@@ -50,6 +50,8 @@ static void cpool__enqueue(cpool *pool, struct cpool__waiter *waiter, struct cpo
 }
 
 static void cpool__dequeue(cpool *pool, struct cpool__waiter *waiter) {
+    if (pool->present == waiter)
+        pool->present = NULL;
     cpool__list_remove(&pool->queue, &waiter->link);
     cpool__queue_changed(pool, -1);
 }
@@ -80,26 +82,31 @@ static struct cpool__waiter *cpool__oldest(cpool *pool) {
     return waiter;
 }
 
+/* Changes a blocking waiter's state, and wakes it unless it is the caller. */
+static void cpool__notify(cpool *pool, struct cpool__waiter *waiter,
+                          enum cpool__waiter_state state) {
+    if (waiter->thread == cpool__guest.thread || waiter->state == CPOOL__NUDGED)
+        CPOOL__STORE(&waiter->state, state, RELEASE); /* as in cpool__signal */
+    else
+        cpool__signal(pool, &waiter->state, state);
+}
+
 /* Ends a queued waiter's wait. A blocking one may be gone as soon as this returns. */
 static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_status outcome,
                             int64_t now) {
     cpool_loop *loop = waiter->loop;
-    bool own_thread = (loop ? loop->thread : waiter->thread) == cpool__guest.thread;
     cpool__dequeue(pool, waiter);
     waiter->outcome = outcome;
     if (!loop) {
         pool->leaving += outcome != CPOOL_OK;
-        if (own_thread)
-            CPOOL__STORE(&waiter->state, CPOOL__ENDED, RELAXED);
-        else
-            cpool__signal(pool, &waiter->state, CPOOL__ENDED);
+        cpool__notify(pool, waiter, CPOOL__ENDED);
         return;
     }
     waiter->state = CPOOL__ENDED;
     cpool__list_insert(&loop->ended, &waiter->link, NULL);
     cpool__set_alarm(pool, waiter, now + loop->patience);
     CPOOL__STORE(&loop->news, true, SEQ_CST); /* before the ring; pairs with collect */
-    if (!own_thread)
+    if (loop->thread != cpool__guest.thread)
         cpool__ring_loop(pool, loop);
 }
 

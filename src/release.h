@@ -11,47 +11,25 @@
  * looks for waiters, and swaps it to IDLE. A waiter that came later than that look finds the entry
  * listed and sets WATCHED, so the swap fails and the release looks again. */
 
-/* Waiters that may be awake at once to compete for idle connections. */
-#define CPOOL__NUDGES 4
-
-/* Under the lock: the waiter to wake while the connection stays free for whoever runs first. That
- * beats reserving it for a sleeper, but each waiter loses such a race only while it is patient. */
-static struct cpool__waiter *cpool__waiter_to_nudge(cpool *pool, int64_t now) {
-    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
-    if (waiter && waiter->passed_over && now >= waiter->since + CPOOL__PATIENCE)
-        return NULL;
-    for (int left = CPOOL__NUDGES; left && waiter && !waiter->loop; left--) {
-        if (waiter->state == CPOOL__QUEUED)
-            return waiter;
-        waiter = cpool__waiter_of(waiter->link.next);
-    }
-    return NULL;
-}
-
-static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane,
-                             int64_t now) {
+/* A prompt thread's turn is over, and the oldest waiter's begins. Any other thread leaves the
+ * connection to whoever runs first. */
+static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane) {
     bool prompt = cpool__is_prompt();
     if (lane && prompt)
         lane->turn_start = 0;
     cpool__lock(pool);
-    struct cpool__waiter *waiter = prompt ? NULL : cpool__waiter_to_nudge(pool, now);
-    if (waiter && cpool__is_fresh(pool, entry, now) && !(cpool__word(entry) & CPOOL__DOOMED) &&
-        !cpool__has_surplus(pool)) {
-        cpool__shelve(entry);
-        cpool__signal(pool, &waiter->state, CPOOL__NUDGED);
-    } else {
-        now = cpool__now();
+    int64_t now = cpool__now();
+    if (prompt)
         cpool__offer(pool, entry, now);
-        cpool__dispatch(pool, now);
-    }
-    cpool__unlock(pool);
+    else if (!cpool__retire_if_due(pool, entry, now))
+        cpool__shelve(entry);
+    cpool__dispatch_and_unlock(pool, now);
     cpool__pace.left_at = cpool__now(); /* after the wake-up, which may have preempted us */
 }
 
 /* Returns a clean entry of the caller's, whose word was `word`, to circulation. */
 static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
                                    struct cpool__lane *lane, uint64_t word) {
-    int64_t now = 0;
     for (;;) {
         if (word & CPOOL__WATCHED)
             word = cpool__change_word(entry, CPOOL__WATCHED, 0);
@@ -59,7 +37,9 @@ static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
         if (word & CPOOL__DOOMED || cpool__has_surplus(pool))
             break;
         if (CPOOL__LOAD(&pool->pending, SEQ_CST)) {
-            now = cpool__now();
+            if (!cpool__is_prompt())
+                break;
+            int64_t now = cpool__now();
             if (!cpool__may_keep(lane, now))
                 break;
             cpool__renew_patrol(pool);
@@ -69,7 +49,7 @@ static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
         if (CPOOL__CAS(&entry->latch.word, &word, word & ~CPOOL__STATE))
             return;
     }
-    cpool__hand_over(pool, entry, lane, now ? now : cpool__now());
+    cpool__hand_over(pool, entry, lane);
 }
 
 static void cpool__report_return(cpool *pool, const struct cpool__entry *entry) {
@@ -154,7 +134,7 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
     if (ticket & CPOOL__BIASED) /* the next loan decides afresh; see cpool__intrude */
         CPOOL__STORE(&latch->checkpoint, 0, RELAXED);
     if (entry->sampled) {
-        cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled);
+        cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled, entry->weight);
         entry->sampled = 0;
     }
     if (word & CPOOL__LEAKED)

@@ -42,6 +42,14 @@ static void cpool__begin_turn(struct cpool__lane *lane, int64_t now) {
     lane->turn_first = lane->head.acquired;
 }
 
+/* For a thread about to queue: what it kept for its turn, and cannot use, is for the waiters now.
+ */
+static void cpool__leave_turn(struct cpool__lane *lane) {
+    if (lane->turn_start && lane->head.hot)
+        CPOOL__OR(&lane->head.hot->word, CPOOL__WATCHED, SEQ_CST);
+    lane->turn_start = 0;
+}
+
 static bool cpool__in_turn(const struct cpool__lane *lane, int64_t length, int64_t now) {
     return lane && lane->turn_start && now < lane->turn_start + length;
 }

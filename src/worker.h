@@ -51,7 +51,7 @@ static void cpool__admit(cpool *pool, struct cpool__entry *entry, void *conn, in
     CPOOL__STORE(&entry->expires, cpool__expiry(&pool->policy, now, entry->chance), RELAXED);
     pool->open++;
     pool->counters.created++;
-    cpool__histogram_record(&pool->open_times, now - entry->started);
+    cpool__histogram_record(&pool->open_times, now - entry->started, 1);
     /* One more connection may lift the others above the floor. */
     cpool__sweep_by(pool, now + cpool__sweep_period(&pool->policy));
     cpool__schedule(pool, entry);
