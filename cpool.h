@@ -942,7 +942,7 @@ typedef struct cpool_request {
         uint32_t state;
         int32_t thread;
         cpool_status outcome;
-        bool passed_over;
+        bool passed_over, may_probe;
     } private_waiter;
 } cpool_request;
 
@@ -1069,7 +1069,7 @@ CPOOL_API int64_t cpool_bucket_bound_ns(size_t bucket);
 typedef struct cpool_metrics {
     cpool_stats stats;
     cpool_histogram wait; /* every successful acquire; one that did not queue counts as 0 */
-    cpool_histogram hold; /* a sample of loans */
+    cpool_histogram hold; /* every loan, estimated from a sample where they are frequent */
     cpool_histogram open; /* every successful create */
     int64_t uptime_ns;    /* since the counters started */
     cpool_policy policy;
@@ -2036,12 +2036,12 @@ int64_t cpool_bucket_bound_ns(size_t bucket) {
     return bucket < CPOOL_BUCKETS - 1 ? microseconds[bucket] * CPOOL__US : CPOOL_FOREVER;
 }
 
-static void cpool__histogram_record(cpool_histogram *histogram, int64_t duration) {
+static void cpool__histogram_record(cpool_histogram *histogram, int64_t duration, uint64_t weight) {
     size_t bucket = 0;
     while (duration > cpool_bucket_bound_ns(bucket))
         bucket++;
-    CPOOL__ADD(&histogram->buckets[bucket], 1, RELAXED);
-    CPOOL__ADD(&histogram->sum_ns, (uint64_t)duration, RELAXED);
+    CPOOL__ADD(&histogram->buckets[bucket], weight, RELAXED);
+    CPOOL__ADD(&histogram->sum_ns, (uint64_t)duration * weight, RELAXED);
 }
 
 /* Adds `part` to a histogram of the caller's own, and returns how many values it had. */
@@ -2100,6 +2100,7 @@ struct cpool__entry {
     int descriptor;        /* to wait on while that is CPOOL_PENDING */
     void *state;
     int64_t sampled;     /* when this loan began, if it is a sample for `hold` */
+    uint64_t weight;     /* for how many loans it then stands */
     uint64_t lap;        /* the generation at which it last began to count loans, */
     int64_t lap_start;   /* and when */
     int64_t brisk_until; /* while its hits are BIASED */
@@ -2155,6 +2156,7 @@ struct cpool__lane {
     uint32_t sweeps;         /* the pool's, when that was chosen */
     uint32_t samples_left;   /* in this burst of hold-time samples */
     int64_t next_samples;    /* when the next burst may start */
+    uint64_t accounted;      /* its loans that samples have stood for */
     int64_t turn_start;      /* when the queue last served this thread; 0 once it hands over */
     uint64_t turn_first;     /* head.acquired at that time */
     struct cpool__ring ring; /* hints: what it released besides the hot one */
@@ -2247,6 +2249,8 @@ struct cpool {
     struct cpool__wakes wakes;
 
     struct cpool__list queue;
+    struct cpool__waiter
+        *present;                /* awake and dispatching: it and its elders are served outright */
     struct cpool__heap requests; /* of all loops, from queueing to collection */
     uint32_t parked;
     uint32_t leaving;     /* blocking callers that were failed and have yet to notice */
@@ -3336,6 +3340,8 @@ static void cpool__enqueue(cpool *pool, struct cpool__waiter *waiter, struct cpo
 }
 
 static void cpool__dequeue(cpool *pool, struct cpool__waiter *waiter) {
+    if (pool->present == waiter)
+        pool->present = NULL;
     cpool__list_remove(&pool->queue, &waiter->link);
     cpool__queue_changed(pool, -1);
 }
@@ -3366,26 +3372,31 @@ static struct cpool__waiter *cpool__oldest(cpool *pool) {
     return waiter;
 }
 
+/* Changes a blocking waiter's state, and wakes it unless it is the caller. */
+static void cpool__notify(cpool *pool, struct cpool__waiter *waiter,
+                          enum cpool__waiter_state state) {
+    if (waiter->thread == cpool__guest.thread || waiter->state == CPOOL__NUDGED)
+        CPOOL__STORE(&waiter->state, state, RELEASE); /* as in cpool__signal */
+    else
+        cpool__signal(pool, &waiter->state, state);
+}
+
 /* Ends a queued waiter's wait. A blocking one may be gone as soon as this returns. */
 static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_status outcome,
                             int64_t now) {
     cpool_loop *loop = waiter->loop;
-    bool own_thread = (loop ? loop->thread : waiter->thread) == cpool__guest.thread;
     cpool__dequeue(pool, waiter);
     waiter->outcome = outcome;
     if (!loop) {
         pool->leaving += outcome != CPOOL_OK;
-        if (own_thread)
-            CPOOL__STORE(&waiter->state, CPOOL__ENDED, RELAXED);
-        else
-            cpool__signal(pool, &waiter->state, CPOOL__ENDED);
+        cpool__notify(pool, waiter, CPOOL__ENDED);
         return;
     }
     waiter->state = CPOOL__ENDED;
     cpool__list_insert(&loop->ended, &waiter->link, NULL);
     cpool__set_alarm(pool, waiter, now + loop->patience);
     CPOOL__STORE(&loop->news, true, SEQ_CST); /* before the ring; pairs with collect */
-    if (!own_thread)
+    if (loop->thread != cpool__guest.thread)
         cpool__ring_loop(pool, loop);
 }
 
@@ -3413,17 +3424,25 @@ static void cpool__refuse_all(cpool *pool, cpool_status reason, int64_t now) {
  * changes the pool under the lock calls cpool__dispatch before unlocking.
  *
  * No wake-up is lost. When it returns with waiters left, each connection is either WATCHED and
- * busy, so that its release will see them; or in some thread's turn, and then the reaper patrols.
+ * busy, so that its release will see them; or idle, with a waiter woken for it; or in some thread's
+ * turn, and then the reaper patrols.
  */
 
 /* Stale connections probed at once, beyond one a waiter, when a probe has stayed silent. */
 #define CPOOL__PARALLEL_PROBES 32
 
+/* Waiters that may be awake at once to compete for idle connections. */
+#define CPOOL__NUDGES 4
+
+static enum cpool__condition cpool__condition_now(const cpool *pool, struct cpool__entry *entry,
+                                                  int64_t now) {
+    return cpool__condition(entry, cpool__word(entry), &pool->rules->terms, now, now);
+}
+
 /* Retires an entry of the caller's if it must not be lent again. */
 static bool cpool__retire_if_due(cpool *pool, struct cpool__entry *entry, int64_t now) {
-    uint64_t word = cpool__word(entry);
-    enum cpool__condition condition = cpool__condition(entry, word, &pool->rules->terms, now, now);
-    if (word & CPOOL__DOOMED)
+    enum cpool__condition condition = cpool__condition_now(pool, entry, now);
+    if (cpool__word(entry) & CPOOL__DOOMED)
         cpool__retire(pool, entry, entry->reason);
     else if (condition == CPOOL__AGED)
         cpool__retire(pool, entry, CPOOL_CLOSE_LIFETIME);
@@ -3436,9 +3455,11 @@ static bool cpool__retire_if_due(cpool *pool, struct cpool__entry *entry, int64_
     return true;
 }
 
-static bool cpool__is_fresh(const cpool *pool, struct cpool__entry *entry, int64_t now) {
-    return cpool__condition(entry, cpool__word(entry), &pool->rules->terms, now, now) ==
-           CPOOL__FRESH;
+/* Whether the waiter can use the entry as it is, or will probe it on its own thread. */
+static bool cpool__suits(const cpool *pool, const struct cpool__waiter *waiter,
+                         struct cpool__entry *entry, int64_t now) {
+    enum cpool__condition condition = cpool__condition_now(pool, entry, now);
+    return condition == CPOOL__FRESH || (condition == CPOOL__STALE && waiter->may_probe);
 }
 
 /* Decides the fate of a clean entry of the caller's: closed, lent, probed or idle. */
@@ -3448,44 +3469,75 @@ static void cpool__offer(cpool *pool, struct cpool__entry *entry, int64_t now) {
     struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
     if (!waiter)
         cpool__shelve(entry);
-    else if (cpool__is_fresh(pool, entry, now))
+    else if (cpool__suits(pool, waiter, entry, now))
         cpool__grant(pool, waiter, entry, now);
     else
         cpool__rest(pool, entry);
 }
 
-static bool cpool__has_demand(cpool *pool) {
-    return cpool__has_surplus(pool) || (!pool->paused && cpool__oldest(pool));
+/* Whether an idle entry is better left there, for `waiter` to come and get. A connection reserved
+ * for a thread that has yet to be scheduled is lost to those that run, and they then queue up
+ * behind it. But a waiter that has lost that race, and its patience, gets one reserved. */
+static bool cpool__may_leave(cpool *pool, const struct cpool__waiter *waiter,
+                             struct cpool__entry *entry, uint64_t word, int64_t now) {
+    const struct cpool__waiter *oldest = cpool__oldest(pool);
+    return !pool->present && !waiter->loop &&
+           !(oldest->passed_over && now >= oldest->since + CPOOL__PATIENCE) &&
+           (word & (CPOOL__WATCHED | CPOOL__DOOMED)) == CPOOL__WATCHED &&
+           cpool__suits(pool, waiter, entry, now);
 }
 
-/* Offers idle connections for as long as there are waiters, or more connections than allowed. */
-static void cpool__serve(cpool *pool, int64_t now) {
+/* Finds the waiters idle connections, and closes those that are more than allowed. Returns for how
+ * many waiters one was left idle. */
+static uint32_t cpool__serve(cpool *pool, int64_t now) {
     while (pool->resting && cpool__has_surplus(pool))
         cpool__retire(pool, cpool__seize_resting(pool), CPOOL_CLOSE_SURPLUS);
     struct cpool__search search =
         cpool__search_from(pool->rules, 0, pool->search_all || cpool__has_surplus(pool));
-    while (cpool__has_demand(pool)) {
+    struct cpool__search first_left = search;
+    struct cpool__waiter *waiter = NULL; /* the next to be provided for */
+    uint32_t left = 0;
+    for (;;) {
+        if (!left) {
+            waiter = pool->paused ? NULL : cpool__oldest(pool);
+            first_left = search;
+        }
+        bool surplus = cpool__has_surplus(pool);
+        if (!waiter && !surplus)
+            break;
         uint64_t word;
         struct cpool__entry *entry = cpool__search_next(pool, &search, &word);
         if (!entry) {
             pool->search_all = false;
-            return;
+            break;
         }
-        if (cpool__seize(pool, entry, word))
-            cpool__offer(pool, entry, now);
-        else
+        if (!surplus && left < CPOOL__NUDGES && cpool__may_leave(pool, waiter, entry, word, now)) {
+            left++;
+            waiter = cpool__waiter_of(waiter->link.next);
+        } else if (!cpool__seize(pool, entry, word)) {
             cpool__search_again(&search, entry);
+        } else {
+            cpool__offer(pool, entry, now);
+            if (left) /* the queue may have moved up, so count again */
+                search = first_left;
+            left = 0;
+        }
     }
+    waiter = cpool__waiter_of(pool->queue.first);
+    for (uint32_t rank = 0; rank < left; rank++, waiter = cpool__waiter_of(waiter->link.next))
+        if (waiter->state == CPOOL__QUEUED)
+            cpool__notify(pool, waiter, CPOOL__NUDGED);
+    return left;
 }
 
-/* Probes resting connections for the waiters. Returns how many waiters a probe or reset that is
- * under way can be trusted to serve. */
-static uint32_t cpool__probe_for_waiters(cpool *pool, int64_t now) {
-    struct cpool__waiter *oldest = cpool__oldest(pool);
-    if (!oldest)
+/* Probes resting connections for this many waiters. Returns how many of them a probe or reset that
+ * is under way can be trusted to serve. */
+static uint32_t cpool__probe_for(cpool *pool, uint32_t callers, int64_t now) {
+    if (!callers)
         return 0;
+    const struct cpool__waiter *oldest = cpool__waiter_of(pool->queue.first);
     bool impatient = now >= oldest->since + CPOOL__RELIANCE;
-    uint32_t wanted = pool->pending + (impatient && pool->checking ? CPOOL__PARALLEL_PROBES : 0);
+    uint32_t wanted = callers + (impatient && pool->checking ? CPOOL__PARALLEL_PROBES : 0);
     uint32_t young = 0, newborn = 0;
     int64_t first_start = now;
     for (struct cpool__link *link = pool->checks.last; link && young < wanted;
@@ -3532,14 +3584,13 @@ static void cpool__run_short(cpool *pool, const char *what, int64_t now) {
     cpool__refuse_all(pool, CPOOL_SYSTEM, now);
 }
 
-static void cpool__supply(cpool *pool, int64_t now) {
+static void cpool__supply(cpool *pool, uint32_t callers, int64_t now) {
     if (pool->backoff.permanent && !pool->open && now < pool->backoff.until) {
         cpool__refuse_all(pool, CPOOL_CONNECT_FAILED, now);
         return;
     }
-    uint32_t covered = cpool__probe_for_waiters(pool, now);
-    uint32_t callers = pool->pending > covered ? pool->pending - covered : 0;
-    if (!cpool__open_for(pool, callers, now) && !pool->live)
+    uint32_t covered = cpool__probe_for(pool, callers, now);
+    if (!cpool__open_for(pool, callers > covered ? callers - covered : 0, now) && !pool->live)
         cpool__run_short(pool, "memory for a connection", now);
 }
 
@@ -3547,9 +3598,9 @@ static void cpool__dispatch(cpool *pool, int64_t now) {
     if (pool->closed) {
         cpool__refuse_all(pool, CPOOL_CLOSED, now);
     } else if (pool->has_reaper) {
-        cpool__serve(pool, now);
+        uint32_t provided = cpool__serve(pool, now);
         if (!pool->paused)
-            cpool__supply(pool, now);
+            cpool__supply(pool, pool->pending - provided, now);
     }
     if (!cpool__staff(pool, now) && pool->backlog_length)
         cpool__run_short(pool, "thread for the adapter's calls", now);
@@ -4109,7 +4160,7 @@ static void cpool__admit(cpool *pool, struct cpool__entry *entry, void *conn, in
     CPOOL__STORE(&entry->expires, cpool__expiry(&pool->policy, now, entry->chance), RELAXED);
     pool->open++;
     pool->counters.created++;
-    cpool__histogram_record(&pool->open_times, now - entry->started);
+    cpool__histogram_record(&pool->open_times, now - entry->started, 1);
     /* One more connection may lift the others above the floor. */
     cpool__sweep_by(pool, now + cpool__sweep_period(&pool->policy));
     cpool__schedule(pool, entry);
@@ -4400,6 +4451,14 @@ static void cpool__begin_turn(struct cpool__lane *lane, int64_t now) {
     lane->turn_first = lane->head.acquired;
 }
 
+/* For a thread about to queue: what it kept for its turn, and cannot use, is for the waiters now.
+ */
+static void cpool__leave_turn(struct cpool__lane *lane) {
+    if (lane->turn_start && lane->head.hot)
+        CPOOL__OR(&lane->head.hot->word, CPOOL__WATCHED, SEQ_CST);
+    lane->turn_start = 0;
+}
+
 static bool cpool__in_turn(const struct cpool__lane *lane, int64_t length, int64_t now) {
     return lane && lane->turn_start && now < lane->turn_start + length;
 }
@@ -4434,47 +4493,25 @@ static int64_t cpool__turn_stride(const struct cpool__lane *lane, int64_t now) {
  * looks for waiters, and swaps it to IDLE. A waiter that came later than that look finds the entry
  * listed and sets WATCHED, so the swap fails and the release looks again. */
 
-/* Waiters that may be awake at once to compete for idle connections. */
-#define CPOOL__NUDGES 4
-
-/* Under the lock: the waiter to wake while the connection stays free for whoever runs first. That
- * beats reserving it for a sleeper, but each waiter loses such a race only while it is patient. */
-static struct cpool__waiter *cpool__waiter_to_nudge(cpool *pool, int64_t now) {
-    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
-    if (waiter && waiter->passed_over && now >= waiter->since + CPOOL__PATIENCE)
-        return NULL;
-    for (int left = CPOOL__NUDGES; left && waiter && !waiter->loop; left--) {
-        if (waiter->state == CPOOL__QUEUED)
-            return waiter;
-        waiter = cpool__waiter_of(waiter->link.next);
-    }
-    return NULL;
-}
-
-static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane,
-                             int64_t now) {
+/* A prompt thread's turn is over, and the oldest waiter's begins. Any other thread leaves the
+ * connection to whoever runs first. */
+static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane) {
     bool prompt = cpool__is_prompt();
     if (lane && prompt)
         lane->turn_start = 0;
     cpool__lock(pool);
-    struct cpool__waiter *waiter = prompt ? NULL : cpool__waiter_to_nudge(pool, now);
-    if (waiter && cpool__is_fresh(pool, entry, now) && !(cpool__word(entry) & CPOOL__DOOMED) &&
-        !cpool__has_surplus(pool)) {
-        cpool__shelve(entry);
-        cpool__signal(pool, &waiter->state, CPOOL__NUDGED);
-    } else {
-        now = cpool__now();
+    int64_t now = cpool__now();
+    if (prompt)
         cpool__offer(pool, entry, now);
-        cpool__dispatch(pool, now);
-    }
-    cpool__unlock(pool);
+    else if (!cpool__retire_if_due(pool, entry, now))
+        cpool__shelve(entry);
+    cpool__dispatch_and_unlock(pool, now);
     cpool__pace.left_at = cpool__now(); /* after the wake-up, which may have preempted us */
 }
 
 /* Returns a clean entry of the caller's, whose word was `word`, to circulation. */
 static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
                                    struct cpool__lane *lane, uint64_t word) {
-    int64_t now = 0;
     for (;;) {
         if (word & CPOOL__WATCHED)
             word = cpool__change_word(entry, CPOOL__WATCHED, 0);
@@ -4482,7 +4519,9 @@ static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
         if (word & CPOOL__DOOMED || cpool__has_surplus(pool))
             break;
         if (CPOOL__LOAD(&pool->pending, SEQ_CST)) {
-            now = cpool__now();
+            if (!cpool__is_prompt())
+                break;
+            int64_t now = cpool__now();
             if (!cpool__may_keep(lane, now))
                 break;
             cpool__renew_patrol(pool);
@@ -4492,7 +4531,7 @@ static inline void cpool__put_back(cpool *pool, struct cpool__entry *entry,
         if (CPOOL__CAS(&entry->latch.word, &word, word & ~CPOOL__STATE))
             return;
     }
-    cpool__hand_over(pool, entry, lane, now ? now : cpool__now());
+    cpool__hand_over(pool, entry, lane);
 }
 
 static void cpool__report_return(cpool *pool, const struct cpool__entry *entry) {
@@ -4577,7 +4616,7 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
     if (ticket & CPOOL__BIASED) /* the next loan decides afresh; see cpool__intrude */
         CPOOL__STORE(&latch->checkpoint, 0, RELAXED);
     if (entry->sampled) {
-        cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled);
+        cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled, entry->weight);
         entry->sampled = 0;
     }
     if (word & CPOOL__LEAKED)
@@ -4620,7 +4659,7 @@ void *cpool_detach(cpool_lease *lease) {
 
 /* Hits allowed between two claims, so that hold times are sampled even when no clock is read. */
 #define CPOOL__STRIDE 4096
-/* Each thread times a burst of loans this often. */
+/* Each thread times a burst of loans this often, and they stand for its untimed ones before. */
 #define CPOOL__SAMPLE_BURST 8
 #define CPOOL__SAMPLE_PERIOD (64 * CPOOL__MS)
 /* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
@@ -4641,6 +4680,12 @@ struct cpool__claim {
     bool stale;          /* the entry needs a probe */
 };
 
+/* What a caller did before it came to queue. */
+struct cpool__attempt {
+    int64_t since; /* when it began to wait on the wire, or 0 */
+    bool probed;   /* in vain; from now on the queue decides what else to probe */
+};
+
 /* Takes an idle entry. The new word keeps WATCHED, which only a release may clear. */
 static inline bool cpool__take(struct cpool__claim *claim, struct cpool__entry *entry,
                                uint64_t word) {
@@ -4655,10 +4700,17 @@ static inline enum cpool__condition cpool__judge(const struct cpool__claim *clai
                : cpool__condition(entry, word, &claim->terms, claim->now, claim->latest);
 }
 
-static inline bool cpool__take_hinted(struct cpool__claim *claim, struct cpool__entry *entry) {
+static inline bool cpool__take_hinted(struct cpool__claim *claim, struct cpool__entry *entry,
+                                      bool or_stale) {
     uint64_t word = cpool__word(entry);
-    return !(word & (CPOOL__STATE | CPOOL__COLD)) &&
-           cpool__judge(claim, entry, word) == CPOOL__FRESH && cpool__take(claim, entry, word);
+    if (word & (CPOOL__STATE | CPOOL__COLD))
+        return false;
+    enum cpool__condition condition = cpool__judge(claim, entry, word);
+    if ((condition != CPOOL__FRESH && (condition != CPOOL__STALE || !or_stale)) ||
+        !cpool__take(claim, entry, word))
+        return false;
+    claim->stale = condition == CPOOL__STALE;
+    return true;
 }
 
 /* A fresh entry; failing that, and if `or_stale`, the lowest stale one. */
@@ -4716,11 +4768,12 @@ static inline struct cpool__entry *cpool__claim(cpool *pool, struct cpool__lane 
         claim->now = claim->coarse ? claim->tick : cpool__now();
     claim->latest = claim->now + (claim->coarse ? claim->terms.lag : 0);
     struct cpool__entry *entry = cpool__entry_of(lane->head.hot);
-    if (!entry || !cpool__take_hinted(claim, entry)) {
-        while ((entry = cpool__ring_pop(&lane->ring)) && !cpool__take_hinted(claim, entry))
+    bool none_fresher = claim->contended || !claim->terms.window;
+    if (!entry || !cpool__take_hinted(claim, entry, or_stale && none_fresher)) {
+        while ((entry = cpool__ring_pop(&lane->ring)) && !cpool__take_hinted(claim, entry, false))
             continue;
         if (!entry)
-            entry = cpool__take_shelved(pool, claim, rules, or_stale && !claim->contended);
+            entry = cpool__take_shelved(pool, claim, rules, or_stale);
     }
     /* A change of policy flags each entry COLD, and our swap may just have cleared that. */
     claim->outdated = cpool__current_rules(pool) != rules;
@@ -4748,7 +4801,8 @@ static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entr
         lane->samples_left = CPOOL__SAMPLE_BURST;
     }
     if (lane->samples_left) {
-        lane->samples_left--;
+        entry->weight = 1 + (lane->head.acquired - lane->accounted) / lane->samples_left--;
+        lane->accounted += entry->weight;
         entry->sampled = claim->coarse ? cpool__now() : claim->now;
         *tended = true;
     }
@@ -4809,11 +4863,10 @@ static bool cpool__conclude_hooks(cpool *pool, struct cpool__entry *entry, bool 
 }
 
 /* As cpool__claim, for an adapter with on_acquire. While one connection's answer is still on the
- * wire, a second one is tried. `*since` gets the time at which the caller began to wait, if it did.
- */
+ * wire, a second one is tried. */
 static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane *lane,
                                                 bool may_wait, struct cpool__claim *claim,
-                                                int64_t *since) {
+                                                struct cpool__attempt *attempt) {
     struct cpool__entry *entry;
     cpool_call call;
     while ((entry = cpool__claim(pool, lane, may_wait && pool->adapter.start_validate, claim))) {
@@ -4840,12 +4893,13 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
                 return other;
             }
         }
-        if (!*since)
-            *since = cpool__now();
+        if (!attempt->since)
+            attempt->since = cpool__now();
         if (cpool__conclude_hooks(pool, entry, claim->stale,
-                                  may_wait ? *since + CPOOL__OWN_WAIT : 0, &call))
+                                  may_wait ? attempt->since + CPOOL__OWN_WAIT : 0, &call))
             return entry;
-        if (claim->stale) /* the queue decides how many more to probe */
+        attempt->probed = claim->stale;
+        if (attempt->probed)
             break;
     }
     return NULL;
@@ -4853,10 +4907,11 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
 
 /* Everything that an acquire can do without queueing. */
 static inline bool cpool__lend_at_once(const char *site, cpool *pool, struct cpool__lane *lane,
-                                       bool may_wait, cpool_lease *lease, int64_t *since) {
+                                       bool may_wait, cpool_lease *lease,
+                                       struct cpool__attempt *attempt) {
     struct cpool__claim claim;
     struct cpool__entry *entry = pool->adapter.on_acquire
-                                     ? cpool__claim_hooked(pool, lane, may_wait, &claim, since)
+                                     ? cpool__claim_hooked(pool, lane, may_wait, &claim, attempt)
                                      : cpool__claim(pool, lane, false, &claim);
     if (entry)
         cpool__lend(site, pool, entry, &claim, lease);
@@ -4874,7 +4929,9 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
     claim.terms = cpool__current_rules(pool)->terms;
     cpool__section_end(&lane->reader);
     claim.now = claim.latest = cpool__now();
-    if (cpool__judge(&claim, entry, claim.word) != CPOOL__FRESH || !cpool__is_lending(pool)) {
+    enum cpool__condition condition = cpool__judge(&claim, entry, claim.word);
+    claim.stale = condition == CPOOL__STALE && waiter->may_probe;
+    if ((condition != CPOOL__FRESH && !claim.stale) || !cpool__is_lending(pool)) {
         cpool__lock(pool);
         int64_t now = cpool__now();
         cpool__offer(pool, entry, now);
@@ -4886,13 +4943,13 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
         cpool__ask(pool, entry, pool->adapter.on_acquire, &call);
         int64_t until =
             waiter->loop ? 0 : cpool__min(waiter->deadline, claim.now + CPOOL__OWN_WAIT);
-        if (!cpool__conclude_hooks(pool, entry, false, until, &call))
+        if (!cpool__conclude_hooks(pool, entry, claim.stale, until, &call))
             return false;
     }
     if (!waiter->loop)
         cpool__begin_turn(lane, claim.now);
     cpool__lend(waiter->site, pool, entry, &claim, lease);
-    cpool__histogram_record(&pool->waits, claim.now - waiter->since);
+    cpool__histogram_record(&pool->waits, claim.now - waiter->since, 1);
     return true;
 }
 
@@ -4904,7 +4961,7 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
 /* The start of every slow acquire. CPOOL_QUEUED means that the caller has to queue. */
 static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
                                               const int64_t *timeout_ms, bool may_block,
-                                              cpool_lease *lease, int64_t *since,
+                                              cpool_lease *lease, struct cpool__attempt *attempt,
                                               cpool_error *error) {
     *lease = (cpool_lease){0};
     if (timeout_ms && cpool__check_timeout(*timeout_ms, error))
@@ -4913,7 +4970,8 @@ static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
     if (!lane)
         return cpool_fail(error, CPOOL_SYSTEM, "no memory for this thread's first use of the pool");
     bool may_wait = may_block && (!timeout_ms || *timeout_ms);
-    return cpool__lend_at_once(site, pool, lane, may_wait, lease, since) ? CPOOL_OK : CPOOL_QUEUED;
+    return cpool__lend_at_once(site, pool, lane, may_wait, lease, attempt) ? CPOOL_OK
+                                                                           : CPOOL_QUEUED;
 }
 
 /* Under the lock: fills in a waiter that began at `since`, and says whether it may queue. */
@@ -4924,7 +4982,7 @@ static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waite
         cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
     waiter->dead_before = pool->dead;
     waiter->thread = cpool__guest.thread;
-    waiter->passed_over = false;
+    waiter->may_probe = pool->adapter.start_validate && !waiter->loop && waiter->deadline != since;
     cpool_status status = cpool__ensure_running(pool);
     uint32_t limit = pool->policy.maximum_pending;
     if (status || !limit || pool->pending + pool->parked < limit || waiter->deadline == since)
@@ -4945,12 +5003,18 @@ static cpool_status cpool__give_up(cpool *pool, const struct cpool__waiter *wait
  * and returns with it only after a failure. */
 static cpool_status cpool__wait(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
     for (;;) {
+        bool late = now >= waiter->deadline;
+        bool present =
+            waiter->state == CPOOL__NUDGED ||
+            (waiter->state == CPOOL__QUEUED && (late || pool->queue.first == &waiter->link));
+        pool->present = present ? waiter : NULL;
         cpool__dispatch(pool, now);
-        if (waiter->state != CPOOL__ENDED && now >= waiter->deadline) {
+        pool->present = NULL;
+        if (waiter->state != CPOOL__ENDED && late) {
             cpool__dequeue(pool, waiter);
             return cpool__give_up(pool, waiter, now);
         }
-        if (waiter->state == CPOOL__NUDGED) {
+        if (waiter->state == CPOOL__NUDGED && present) {
             waiter->passed_over = true;
             CPOOL__STORE(&waiter->state, CPOOL__QUEUED, RELAXED); /* only we sleep on it */
         }
@@ -4976,13 +5040,14 @@ static cpool_status cpool__wait(cpool *pool, struct cpool__waiter *waiter, int64
 }
 
 static __attribute__((noinline)) cpool_status
-cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms, int64_t since,
-                      cpool_lease *lease, cpool_error *error) {
+cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms,
+                      struct cpool__attempt attempt, cpool_lease *lease, cpool_error *error) {
     struct cpool__waiter waiter = {.site = site};
-    if (!since)
-        since = cpool__now();
+    cpool__leave_turn(cpool__own_lane(pool));
+    int64_t since = attempt.since ? attempt.since : cpool__now();
     cpool__lock(pool);
     cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, since);
+    waiter.may_probe &= !attempt.probed;
     for (struct cpool__link *rank = NULL; status == CPOOL_OK; rank = pool->queue.first) {
         cpool__enqueue(pool, &waiter, rank);
         status = cpool__wait(pool, &waiter, cpool__now());
@@ -4990,6 +5055,7 @@ cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms, 
             if (cpool__lend_granted(pool, cpool__own_lane(pool), &waiter, lease))
                 return CPOOL_OK;
             cpool__lock(pool);
+            waiter.may_probe = false;
         }
     }
     cpool__explain(pool, &waiter, status, error);
@@ -5004,10 +5070,10 @@ cpool_status cpool__acquire_slowly(const char *site, cpool *pool, const int64_t 
             *lease = (cpool_lease){0};
         return cpool_fail(error, CPOOL_INVALID, "%s is NULL", pool ? "lease" : "pool");
     }
-    int64_t since = 0;
-    cpool_status status = cpool__try_at_once(site, pool, timeout_ms, true, lease, &since, error);
+    struct cpool__attempt attempt = {0};
+    cpool_status status = cpool__try_at_once(site, pool, timeout_ms, true, lease, &attempt, error);
     return status == CPOOL_QUEUED
-               ? cpool__acquire_queued(site, pool, timeout_ms, since, lease, error)
+               ? cpool__acquire_queued(site, pool, timeout_ms, attempt, lease, error)
                : status;
 }
 
@@ -5170,7 +5236,8 @@ static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
                                          cpool_error *error) {
     cpool *pool = loop->pool;
     if (timeout_ms && !*timeout_ms) /* it cannot wait, so the blocking path does not block */
-        return cpool__acquire_queued(site, pool, timeout_ms, 0, &request->lease, error);
+        return cpool__acquire_queued(site, pool, timeout_ms, (struct cpool__attempt){0},
+                                     &request->lease, error);
     struct cpool__waiter *waiter = &request->private_waiter;
     *waiter = (struct cpool__waiter){.loop = loop, .site = site};
     cpool__lock(pool);
@@ -5199,9 +5266,9 @@ cpool_status cpool__request_slowly(const char *site, cpool_loop *loop, const int
         request->lease = (cpool_lease){0};
         return request->status = cpool_fail(error, CPOOL_INVALID, "loop is NULL");
     }
-    int64_t since = 0;
+    struct cpool__attempt attempt = {0};
     cpool_status status =
-        cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &since, error);
+        cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &attempt, error);
     if (status == CPOOL_QUEUED)
         status = cpool__queue_request(site, loop, timeout_ms, request, error);
     return request->status = status;
@@ -5510,7 +5577,7 @@ static void cpool__reset_in_child(cpool *pool) {
         cpool__vacate(pool, entry);
     }
     for (struct cpool__lane *lane = pool->lanes; lane; lane = lane->older) {
-        lane->head.acquired = 0;
+        lane->head.acquired = lane->accounted = 0;
         lane->head.thread = cpool__guest.thread;
         cpool__ring_init(&lane->ring);
         cpool__epoch_join(&pool->epoch, &lane->reader); /* its thread may have been in a section */
