@@ -1,0 +1,21 @@
+# A user's project. It fetches cpool from CPOOL_GIT or CPOOL_TARBALL, or else finds it installed.
+cmake_minimum_required(VERSION 3.24)
+project(consumer C)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+
+include(FetchContent)
+if(CPOOL_GIT)
+    FetchContent_Declare(cpool GIT_REPOSITORY "${CPOOL_GIT}" GIT_TAG main)
+    FetchContent_MakeAvailable(cpool)
+elseif(CPOOL_TARBALL)
+    FetchContent_Declare(cpool URL "${CPOOL_TARBALL}")
+    FetchContent_MakeAvailable(cpool)
+else()
+    find_package(cpool ${CPOOL_WANTED} REQUIRED)
+endif()
+find_package(SQLite3 REQUIRED)
+
+add_executable(consumer main.c)
+target_compile_definitions(consumer PRIVATE CPOOL_IMPLEMENTATION)
+target_link_libraries(consumer PRIVATE cpool::cpool SQLite::SQLite3)
