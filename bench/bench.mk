@@ -11,12 +11,12 @@ CI_PACKAGES += $(BENCH_PACKAGES) postgresql
 
 .PHONY: bench bench-peers bench-docs bench-smoke bench-packages peer-packages chart-packages
 
-# $(call run_bench,FOLDER,FLAGS)
+# $(call run_bench,FOLDER,FLAGS). A run that measures nothing leaves the last results alone.
 define run_bench
-@mkdir -p $(1)
-scripts/with-server postgres -- $(BENCH)/bench --json $(1)/results.json $(2) $(ARGS)
-@bench/charts $(1)/results.json $(1)/
-@echo "The results, as JSON and as charts, are in $(1)/"
+@mkdir -p $(1) && rm -f $(1)/new.json
+@scripts/with-server postgres -- $(BENCH)/bench --json $(1)/new.json $(2) $(ARGS)
+@[ ! -s $(1)/new.json ] || { mv $(1)/new.json $(1)/results.json && \
+    bench/charts $(1)/results.json $(1)/ && echo "The JSON and the charts are in $(1)/"; }
 endef
 
 bench: $(BENCH_PROGRAMS) | chart-packages ## Measure cpool beside other C pools (ARGS=--help lists options)

@@ -1,9 +1,10 @@
 # Rows: shape, whether it holds, then the median, least and most of cpool's speed over the mutex pool's.
 eval canvas(100 + 19 * lines)
 set title "cpool's speed as a multiple of the mutex pool's: median and range (more is better)" font ",15"
-stats rows using 4:5 nooutput
+stats rows using 4 name "LEAST" nooutput
+stats rows using 5 name "MOST" nooutput
 set logscale x
-set xrange [STATS_min_x < 0.5 ? STATS_min_x / 2 : 0.25:STATS_max_y > 2 ? STATS_max_y * 2 : 4]
+set xrange [LEAST_min < 0.5 ? LEAST_min / 2 : 0.25:MOST_max > 2 ? MOST_max * 2 : 4]
 set yrange [lines - 0.4:-0.6]
 set format x "%g×"
 set lmargin 28
