@@ -12,6 +12,7 @@
 #include "version.h"
 #include "cpool_policy.h"
 #include "api.h"
+#include "api_reports.h"
 #include "guard.h"
 #include "hit.h"
 
@@ -59,5 +60,7 @@
 #include "stats.h"
 #include "fork.h"
 #include "lifecycle.h"
+#include "prometheus.h"
+#include "advice.h"
 #endif
 #endif

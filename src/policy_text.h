@@ -58,11 +58,13 @@ static inline cpool_status cpool__set_field(cpool_policy *policy, const cpool_fi
 static inline cpool_status cpool__set_named(cpool_policy *policy, const char *name, size_t length,
                                             const char *text, cpool_error *error) {
     size_t distance;
-    const char *setting = cpool__key_nearest(cpool__key_of(name, length), &distance);
+    cpool__key key = cpool__key_of(name, length);
+    const char *setting = cpool__key_find(key);
     /* The value stays out of this message: under an unknown name it may be a password. */
-    if (distance)
+    if (!setting)
         return cpool_fail(error, CPOOL_INVALID, "unknown setting \"%.*s\"; the nearest is %s",
-                          length < 128 ? (int)length : 128, name, setting);
+                          length < 128 ? (int)length : 128, name,
+                          cpool__key_nearest(key, &distance));
     text = cpool__skip_spaces(text);
     if (!*text)
         return cpool_fail(error, CPOOL_INVALID, "%s has no value", setting);
@@ -137,13 +139,16 @@ static inline cpool_status cpool_policy_from_environment(cpool_policy *policy, c
     if (!policy || !prefix || !*prefix)
         return cpool_fail(error, CPOOL_INVALID, "policy is NULL, or prefix is NULL or empty");
     cpool_policy forwards = *policy, backwards = *policy;
+    char **variables = environ;
+    if (!variables)
+        return CPOOL_OK;
     size_t count = 0;
-    for (; environ && environ[count]; count++)
-        if (cpool__set_variable(&forwards, prefix, environ[count], error))
+    for (; variables[count]; count++)
+        if (cpool__set_variable(&forwards, prefix, variables[count], error))
             return CPOOL_INVALID;
     /* The environment has no order, so a result that depends on the order is ambiguous. */
     while (count)
-        cpool__set_variable(&backwards, prefix, environ[--count], NULL);
+        cpool__set_variable(&backwards, prefix, variables[--count], NULL);
     const char *twice = strncmp(forwards.name, backwards.name, sizeof policy->name) ? "name" : NULL;
     for (const cpool_field *field = cpool_policy_fields(); field->name; field++)
         if (memcmp((char *)&forwards + field->offset, (char *)&backwards + field->offset,

@@ -104,7 +104,7 @@ static inline const char *cpool__read_share(const char *text, double *share) {
 static inline const char *cpool__add_duration(const cpool__number *number, int64_t unit_ns,
                                               int64_t *ms, int64_t *ns) {
     int64_t place_ns = unit_ns, whole_ms = number->whole / 1000;
-    for (size_t i = 0; i < number->places; i++) {
+    for (size_t i = 0; number->fraction && i < number->places; i++) {
         if (place_ns % 10)
             return "that has too many decimal places";
         place_ns /= 10;
