@@ -138,7 +138,7 @@ Test(policy_text, an_unknown_name_suggests_the_nearest_and_hides_the_value) {
 }
 
 Test(policy_text, durations_parse_below_a_millisecond) {
-    int64_t ns;
+    int64_t ns = -1;
     cr_assert_eq(cpool_duration_parse("--latency", "0.25ms", &ns, NULL), CPOOL_OK);
     cr_assert_eq(ns, 250000);
     cr_assert_eq(cpool_duration_parse("--latency", "1500us", &ns, NULL), CPOOL_OK);

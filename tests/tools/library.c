@@ -1,0 +1,2 @@
+#define CPOOL_IMPLEMENTATION
+#include "cpool.h"
