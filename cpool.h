@@ -400,7 +400,7 @@ static inline const char *cpool__read_share(const char *text, double *share) {
 static inline const char *cpool__add_duration(const cpool__number *number, int64_t unit_ns,
                                               int64_t *ms, int64_t *ns) {
     int64_t place_ns = unit_ns, whole_ms = number->whole / 1000;
-    for (size_t i = 0; i < number->places; i++) {
+    for (size_t i = 0; number->fraction && i < number->places; i++) {
         if (place_ns % 10)
             return "that has too many decimal places";
         place_ns /= 10;
@@ -500,7 +500,7 @@ static inline cpool__key cpool__key_of(const char *name, size_t name_length) {
 /* Levenshtein's distance. */
 static inline size_t cpool__key_edits(const cpool__key *from, const cpool__key *to) {
     size_t row[sizeof to->text], length = strlen(to->text);
-    for (size_t j = 0; j < sizeof to->text; j++)
+    for (size_t j = 0; j <= length; j++)
         row[j] = j;
     for (size_t i = 0; from->text[i]; i++) {
         size_t diagonal = row[0]++;
@@ -514,13 +514,40 @@ static inline size_t cpool__key_edits(const cpool__key *from, const cpool__key *
     return row[length];
 }
 
-/* Edits from `key` to `spelling`, where "max" for "maximum" or "min" for "minimum" counts as 2. */
-static inline size_t cpool__key_distance(cpool__key key, const char *spelling) {
-    size_t length = strlen(spelling), key_length = strlen(key.text);
+/* The spelling at `index`, or NULL after the last. `*setting` gets what it names. */
+static inline const char *cpool__spelling(size_t index, const char **setting) {
+    static const char *const others[][2] = {{"name", "name"},
+                                            {"pool_name", "name"},
+                                            {"housekeeping_period_ms", "housekeeping_interval_ms"}};
+    size_t count = sizeof others / sizeof *others;
+    *setting = index < count ? others[index][1] : cpool_policy_fields()[index - count].name;
+    return index < count ? others[index][0] : *setting;
+}
+
+/* The key of `spelling`, with a duration's "ms" only if `given` has it too. */
+static inline cpool__key cpool__key_like(const char *spelling, const cpool__key *given) {
+    size_t length = strlen(spelling), given_length = strlen(given->text);
     bool in_ms = length > 3 && !strcmp(spelling + length - 3, "_ms");
-    bool says_ms = key_length > 2 && !strcmp(key.text + key_length - 2, "ms");
-    cpool__key known = cpool__key_of(spelling, in_ms && !says_ms ? length - 3 : length);
+    bool says_ms = given_length > 2 && !strcmp(given->text + given_length - 2, "ms");
+    return cpool__key_of(spelling, in_ms && !says_ms ? length - 3 : length);
+}
+
+static inline const char *cpool__key_find(cpool__key key) {
+    const char *spelling, *setting;
+    for (size_t i = 0; (spelling = cpool__spelling(i, &setting)); i++)
+        if (*spelling == *key.text) {
+            cpool__key known = cpool__key_like(spelling, &key);
+            if (!strcmp(key.text, known.text))
+                return setting;
+        }
+    return NULL;
+}
+
+/* Edits between keys, where "max" for "maximum" or "min" for "minimum" counts as 2. */
+static inline size_t cpool__key_distance(cpool__key key, cpool__key known) {
     size_t plain = cpool__key_edits(&key, &known);
+    if (*key.text != 'm' || *known.text != 'm')
+        return plain;
     cpool__key_cut(&key, "maximum", 3);
     cpool__key_cut(&key, "minimum", 3);
     cpool__key_cut(&known, "maximum", 3);
@@ -530,15 +557,10 @@ static inline size_t cpool__key_distance(cpool__key key, const char *spelling) {
 }
 
 static inline const char *cpool__key_nearest(cpool__key key, size_t *distance) {
-    static const char *const others[][2] = {{"name", "name"},
-                                            {"pool_name", "name"},
-                                            {"housekeeping_period_ms", "housekeeping_interval_ms"}};
-    const char *nearest = "";
+    const char *spelling, *setting, *nearest = "";
     *distance = SIZE_MAX;
-    const cpool_field *field = cpool_policy_fields();
-    for (size_t other = 0; other < sizeof others / sizeof *others;) {
-        size_t edits = cpool__key_distance(key, field->name ? field->name : others[other][0]);
-        const char *setting = field->name ? field++->name : others[other++][1];
+    for (size_t i = 0; (spelling = cpool__spelling(i, &setting)); i++) {
+        size_t edits = cpool__key_distance(key, cpool__key_like(spelling, &key));
         if (edits < *distance) {
             *distance = edits;
             nearest = setting;
@@ -547,8 +569,12 @@ static inline const char *cpool__key_nearest(cpool__key key, size_t *distance) {
     return nearest;
 }
 
-/* The setting whose name is nearest to `name`: a field's own name, or "name". `*distance` gets the
- * number of edits between them, which is 0 if `name` is a spelling of that setting. */
+/* The setting that `name` spells, as a field's own name or "name"; NULL if there is none. */
+static inline const char *cpool_policy_find(const char *name) {
+    return cpool__key_find(cpool__key_of(name, strlen(name)));
+}
+
+/* The setting nearest to `name`. `*distance` gets the number of edits between them. */
 static inline const char *cpool_policy_nearest(const char *name, size_t *distance) {
     return cpool__key_nearest(cpool__key_of(name, strlen(name)), distance);
 }
@@ -644,11 +670,13 @@ static inline cpool_status cpool__set_field(cpool_policy *policy, const cpool_fi
 static inline cpool_status cpool__set_named(cpool_policy *policy, const char *name, size_t length,
                                             const char *text, cpool_error *error) {
     size_t distance;
-    const char *setting = cpool__key_nearest(cpool__key_of(name, length), &distance);
+    cpool__key key = cpool__key_of(name, length);
+    const char *setting = cpool__key_find(key);
     /* The value stays out of this message: under an unknown name it may be a password. */
-    if (distance)
+    if (!setting)
         return cpool_fail(error, CPOOL_INVALID, "unknown setting \"%.*s\"; the nearest is %s",
-                          length < 128 ? (int)length : 128, name, setting);
+                          length < 128 ? (int)length : 128, name,
+                          cpool__key_nearest(key, &distance));
     text = cpool__skip_spaces(text);
     if (!*text)
         return cpool_fail(error, CPOOL_INVALID, "%s has no value", setting);
@@ -723,13 +751,16 @@ static inline cpool_status cpool_policy_from_environment(cpool_policy *policy, c
     if (!policy || !prefix || !*prefix)
         return cpool_fail(error, CPOOL_INVALID, "policy is NULL, or prefix is NULL or empty");
     cpool_policy forwards = *policy, backwards = *policy;
+    char **variables = environ;
+    if (!variables)
+        return CPOOL_OK;
     size_t count = 0;
-    for (; environ && environ[count]; count++)
-        if (cpool__set_variable(&forwards, prefix, environ[count], error))
+    for (; variables[count]; count++)
+        if (cpool__set_variable(&forwards, prefix, variables[count], error))
             return CPOOL_INVALID;
     /* The environment has no order, so a result that depends on the order is ambiguous. */
     while (count)
-        cpool__set_variable(&backwards, prefix, environ[--count], NULL);
+        cpool__set_variable(&backwards, prefix, variables[--count], NULL);
     const char *twice = strncmp(forwards.name, backwards.name, sizeof policy->name) ? "name" : NULL;
     for (const cpool_field *field = cpool_policy_fields(); field->name; field++)
         if (memcmp((char *)&forwards + field->offset, (char *)&backwards + field->offset,
@@ -1077,6 +1108,63 @@ typedef struct cpool_metrics {
 
 /* The statistics with their histograms. Zeroes for a NULL pool. */
 CPOOL_API cpool_metrics cpool_get_metrics(cpool *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+#ifndef CPOOL__API_REPORTS_H
+#define CPOOL__API_REPORTS_H
+
+/* ---- Reports ---------------------------------------------------------------------------------
+ * Each comes as a call on live pools, which costs one cpool_get_metrics a pool, and as a pure
+ * function of snapshots. Any thread may call them. The locale changes no result. */
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The metrics of `count` pools in Prometheus's text format, for the caller to free; NULL on
+ * failure. The label `pool` is the policy's name. Where names repeat, later pools also get
+ * duplicate="1", "2" and so on, since Prometheus drops series whose labels are the same. */
+CPOOL_API char *cpool_prometheus(cpool *const *pools, size_t count, cpool_error *error);
+CPOOL_API char *cpool_prometheus_of(const cpool_metrics *snapshots, size_t count,
+                                    cpool_error *error);
+
+#define CPOOL_PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+typedef enum cpool_finding {
+    CPOOL_ADVICE_UNKNOWN,        /* too few loans to judge */
+    CPOOL_ADVICE_RIGHT,          /* leave the size alone */
+    CPOOL_ADVICE_TOO_LARGE,      /* half the ceiling would do */
+    CPOOL_ADVICE_TOO_SMALL,      /* short loans, and callers queue or time out */
+    CPOOL_ADVICE_SLOW_BORROWERS, /* callers queue or time out because loans are long */
+    CPOOL_ADVICE_LEAKING,        /* loans are not coming back */
+    CPOOL_ADVICE_UNAVAILABLE     /* the server is failing or the pool is paused */
+} cpool_finding;
+
+typedef struct cpool_advice {
+    cpool_finding verdict;
+    double rate;         /* loans a second */
+    double hold_seconds; /* the mean of the sampled loans */
+    double demand;       /* rate * hold: connections in use on average */
+    uint32_t maximum;    /* the ceiling */
+    uint32_t suggested;  /* a better ceiling if too large or too small; otherwise the same */
+    char message[512];   /* the figures, the verdict and what to do */
+} cpool_advice;
+
+/* Judges the pool's size by its traffic. With `since` NULL that is over the pool's whole life.
+ * Otherwise it is since that snapshot, which is then replaced by the present one: start with a
+ * zeroed snapshot and call this every minute or so. */
+CPOOL_API cpool_advice cpool_advise(cpool *pool, cpool_metrics *since);
+
+/* The same between two snapshots of one pool. `before` may be NULL. */
+CPOOL_API cpool_advice cpool_advise_between(const cpool_metrics *before,
+                                            const cpool_metrics *after);
+
+/* The verdict as a word, such as "too_small". */
+CPOOL_API const char *cpool_finding_name(cpool_finding verdict);
 
 #ifdef __cplusplus
 }
@@ -5732,6 +5820,396 @@ cpool_status cpool_destroy(cpool *pool, int64_t timeout_ms) {
     }
     cpool__free_pool(pool);
     return CPOOL_OK;
+}
+
+#endif
+#ifndef CPOOL__PROMETHEUS_H
+#define CPOOL__PROMETHEUS_H
+/* Snapshots in Prometheus's text format. A family's samples must stand together, so the pools are
+ * the inner loop. */
+
+#include <stdlib.h>
+
+/* A name's every byte can become three, and `duplicate` can follow. */
+typedef struct cpool__labels {
+    char text[sizeof((cpool_policy *)0)->name * 3 + 48];
+    size_t name_length;
+} cpool__labels;
+
+/* The length of the well-formed UTF-8 character at `text`, or 0. */
+static size_t cpool__character_length(const unsigned char *text, size_t available) {
+    unsigned first = text[0];
+    if (first < 0x80)
+        return 1;
+    size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    if (first < 0xc2 || first > 0xf4 || length > available)
+        return 0;
+    for (size_t i = 1; i < length; i++)
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+    /* The second byte rules out overlong forms, surrogates and code points past U+10FFFF. */
+    unsigned least = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
+    unsigned most = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+    return text[1] >= least && text[1] <= most ? length : 0;
+}
+
+/* Fills labels[index]. Bad UTF-8 would make Prometheus refuse the page, so it becomes U+FFFD. */
+static void cpool__label_pool(cpool__labels *labels, size_t index, const cpool_policy *policy) {
+    cpool__labels *own = &labels[index];
+    cpool__sink sink = {own->text, sizeof own->text, 0};
+    cpool__sink_add(&sink, "pool=\"");
+    for (size_t i = 0; i < sizeof policy->name && policy->name[i];) {
+        const char *next = policy->name + i;
+        size_t length =
+            cpool__character_length((const unsigned char *)next, sizeof policy->name - i);
+        if (!length)
+            cpool__sink_add(&sink, "\xef\xbf\xbd");
+        else if (strchr("\\\"\n", *next))
+            cpool__sink_add(&sink, "\\%c", *next == '\n' ? 'n' : *next);
+        else
+            cpool__sink_add(&sink, "%.*s", (int)length, next);
+        i += length ? length : 1;
+    }
+    cpool__sink_add(&sink, "\"");
+    own->name_length = sink.length;
+    size_t earlier = 0;
+    for (size_t i = 0; i < index; i++)
+        earlier += labels[i].name_length == own->name_length &&
+                   !memcmp(labels[i].text, own->text, own->name_length);
+    if (earlier)
+        cpool__sink_add(&sink, ",duplicate=\"%zu\"", earlier);
+}
+
+/* One series of each pool. The first of a family has its help text. */
+typedef struct cpool__series {
+    const char *family, *label;
+    size_t offset, size; /* of its value in cpool_metrics */
+    const char *help;
+} cpool__series;
+
+static void cpool__write_histogram(cpool__sink *sink, const char *family, const char *labels,
+                                   const cpool_histogram *histogram) {
+    unsigned long long count = 0;
+    for (size_t i = 0; i < CPOOL_BUCKETS; i++) {
+        count += histogram->buckets[i];
+        cpool__sink_add(sink, "cpool_%s_bucket{%s,le=\"", family, labels);
+        if (cpool_bucket_bound_ns(i) == CPOOL_FOREVER)
+            cpool__sink_add(sink, "+Inf");
+        else
+            cpool__sink_decimal(sink, (uint64_t)cpool_bucket_bound_ns(i), 9);
+        cpool__sink_add(sink, "\"} %llu\n", count);
+    }
+    cpool__sink_add(sink, "cpool_%s_sum{%s} ", family, labels);
+    cpool__sink_decimal(sink, histogram->sum_ns, 9);
+    cpool__sink_add(sink, "\ncpool_%s_count{%s} %llu\n", family, labels, count);
+}
+
+static void cpool__write_series(cpool__sink *sink, const cpool__series *series,
+                                const cpool_metrics *snapshots, const cpool__labels *labels,
+                                size_t count) {
+    bool histogram = series->size == sizeof(cpool_histogram);
+    const char *type = strstr(series->family, "_total") ? "counter" : "gauge";
+    if (series->help)
+        cpool__sink_add(sink, "# HELP cpool_%s %s\n# TYPE cpool_%s %s\n", series->family,
+                        series->help, series->family, histogram ? "histogram" : type);
+    for (size_t i = 0; i < count; i++) {
+        const void *place = (const char *)&snapshots[i] + series->offset;
+        if (histogram) {
+            cpool__write_histogram(sink, series->family, labels[i].text, place);
+            continue;
+        }
+        unsigned long long value = series->size == sizeof(uint64_t)   ? *(const uint64_t *)place
+                                   : series->size == sizeof(uint32_t) ? *(const uint32_t *)place
+                                                                      : *(const bool *)place;
+        cpool__sink_add(sink, "cpool_%s{%s%s} %llu\n", series->family, labels[i].text,
+                        series->label, value);
+    }
+}
+
+static void cpool__write_page(cpool__sink *sink, const cpool_metrics *snapshots,
+                              const cpool__labels *labels, size_t count) {
+#define CPOOL__VALUE_AT(member) offsetof(cpool_metrics, member), sizeof snapshots->member
+#define CPOOL__SERIES(family, member, help)                                                        \
+    { family, "", CPOOL__VALUE_AT(member), help }
+#define CPOOL__BY_STATE(state, help)                                                               \
+    { "connections", ",state=\"" #state "\"", CPOOL__VALUE_AT(stats.state), help }
+#define CPOOL__BY_CAUSE(cause, help)                                                               \
+    { "timeouts_total", ",cause=\"" #cause "\"", CPOOL__VALUE_AT(stats.timeouts_##cause), help }
+#define CPOOL__BY_REASON(reason, index, help)                                                      \
+    { "closed_total", ",reason=\"" #reason "\"", CPOOL__VALUE_AT(stats.closed_for[index]), help }
+    _Static_assert(CPOOL_CLOSE_REASONS == 10, "each close reason needs a series");
+    static const cpool__series all[] = {
+        CPOOL__BY_STATE(idle, "Connections, by state."),
+        CPOOL__BY_STATE(active, NULL),
+        CPOOL__BY_STATE(checking, NULL),
+        CPOOL__BY_STATE(opening, NULL),
+        CPOOL__BY_STATE(closing, NULL),
+        CPOOL__SERIES("maximum_connections", stats.maximum, "The ceiling on connections."),
+        CPOOL__SERIES("minimum_connections", policy.minimum_idle, "The floor on connections."),
+        CPOOL__SERIES("pending_callers", stats.pending, "Callers waiting for a connection."),
+        CPOOL__SERIES("stuck_calls", stats.stuck, "Adapter calls running past their limit."),
+        CPOOL__SERIES("paused", stats.paused, "1 while lending is paused."),
+        CPOOL__SERIES("acquired_total", stats.acquired, "Loans made."),
+        CPOOL__SERIES("waited_total", stats.waited, "Loans made after queueing."),
+        CPOOL__BY_CAUSE(exhausted, "Acquires that timed out, by cause."),
+        CPOOL__BY_CAUSE(unusable, NULL),
+        CPOOL__BY_CAUSE(connect_failed, NULL),
+        CPOOL__SERIES("overloads_total", stats.overloads, "Callers refused by a full queue."),
+        CPOOL__SERIES("opened_total", stats.created, "Connections opened."),
+        CPOOL__SERIES("open_failures_total", stats.open_failures, "Opens that failed."),
+        CPOOL__BY_REASON(lifetime, CPOOL_CLOSE_LIFETIME, "Connections closed, by reason."),
+        CPOOL__BY_REASON(idle, CPOOL_CLOSE_IDLE, NULL),
+        CPOOL__BY_REASON(dead, CPOOL_CLOSE_DEAD, NULL),
+        CPOOL__BY_REASON(reset_failed, CPOOL_CLOSE_RESET_FAILED, NULL),
+        CPOOL__BY_REASON(evicted, CPOOL_CLOSE_EVICTED, NULL),
+        CPOOL__BY_REASON(refreshed, CPOOL_CLOSE_REFRESHED, NULL),
+        CPOOL__BY_REASON(surplus, CPOOL_CLOSE_SURPLUS, NULL),
+        CPOOL__BY_REASON(uses, CPOOL_CLOSE_USES, NULL),
+        CPOOL__BY_REASON(detached, CPOOL_CLOSE_DETACHED, NULL),
+        CPOOL__BY_REASON(shutdown, CPOOL_CLOSE_SHUTDOWN, NULL),
+        CPOOL__SERIES("leaks_total", stats.leaks, "Loans held past the leak threshold."),
+        CPOOL__SERIES("rollbacks_total", stats.rollbacks, "Transactions that borrowers left open."),
+        CPOOL__SERIES("wait_seconds", wait, "Time queued, for each loan made."),
+        CPOOL__SERIES("hold_seconds", hold, "Time held, estimated from a sample."),
+        CPOOL__SERIES("open_seconds", open, "Time to open a connection.")};
+#undef CPOOL__BY_REASON
+#undef CPOOL__BY_CAUSE
+#undef CPOOL__BY_STATE
+#undef CPOOL__SERIES
+#undef CPOOL__VALUE_AT
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        cpool__write_series(sink, &all[i], snapshots, labels, count);
+}
+
+char *cpool_prometheus_of(const cpool_metrics *snapshots, size_t count, cpool_error *error) {
+    if (count && !snapshots) {
+        cpool_fail(error, CPOOL_INVALID, "snapshots is NULL");
+        return NULL;
+    }
+    cpool__sink page = {NULL, 0, 0};
+    cpool__labels *labels = calloc(count ? count : 1, sizeof *labels);
+    if (labels) {
+        for (size_t i = 0; i < count; i++)
+            cpool__label_pool(labels, i, &snapshots[i].policy);
+        cpool__write_page(&page, snapshots, labels, count);
+        page = (cpool__sink){malloc(page.length + 1), page.length + 1, 0};
+    }
+    if (page.buffer)
+        cpool__write_page(&page, snapshots, labels, count);
+    else
+        cpool_fail(error, CPOOL_SYSTEM, "no memory for the metrics of %zu pools", count);
+    free(labels);
+    return page.buffer;
+}
+
+char *cpool_prometheus(cpool *const *pools, size_t count, cpool_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (!pools || !pools[i]) {
+            cpool_fail(error, CPOOL_INVALID, "pool %zu is NULL", i);
+            return NULL;
+        }
+    cpool_metrics *snapshots = calloc(count ? count : 1, sizeof *snapshots);
+    if (!snapshots) {
+        cpool_fail(error, CPOOL_SYSTEM, "no memory for snapshots of %zu pools", count);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        snapshots[i] = cpool_get_metrics(pools[i]);
+    char *page = cpool_prometheus_of(snapshots, count, error);
+    free(snapshots);
+    return page;
+}
+
+#endif
+#ifndef CPOOL__ADVICE_H
+#define CPOOL__ADVICE_H
+/* Judges a pool's size by what happened between two snapshots. docs/observability.md gives the
+ * rules in words. */
+
+/* With a mean loan this long, the cure for a queue is shorter loans. */
+#define CPOOL__SLOW_LOAN_SECONDS 0.1
+/* Fewer ended loans than this say too little about a pool that nobody is turned away from. */
+#define CPOOL__ENOUGH_SAMPLES 8
+
+/* What happened between two snapshots. */
+typedef struct cpool__traffic {
+    double seconds;
+    double wait_seconds; /* a loan, leaving out the time spent opening */
+    uint64_t loans, samples, leaks;
+    uint64_t turned_away;     /* because every connection was busy */
+    uint64_t failed;          /* because no connection worked */
+    uint32_t lent_throughout; /* at most: the fewer of those lent at each end */
+} cpool__traffic;
+
+/* A snapshot of a busy pool is not exact, so a counter may seem to fall. */
+static uint64_t cpool__growth(uint64_t before, uint64_t after) {
+    return after > before ? after - before : 0;
+}
+
+static cpool__traffic cpool__measure_traffic(const cpool_metrics *before,
+                                             const cpool_metrics *after, cpool_advice *advice) {
+    static const cpool_metrics start;
+    /* The counters start again in a forked child. */
+    if (!before || before->uptime_ns > after->uptime_ns ||
+        before->stats.created > after->stats.created)
+        before = &start;
+#define CPOOL__GROWTH(member) cpool__growth(before->member, after->member)
+    cpool__traffic traffic = {
+        .seconds = (double)(after->uptime_ns - before->uptime_ns) / 1e9,
+        .loans = CPOOL__GROWTH(stats.acquired),
+        .leaks = CPOOL__GROWTH(stats.leaks),
+        .turned_away = CPOOL__GROWTH(stats.timeouts_exhausted) + CPOOL__GROWTH(stats.overloads),
+        .failed =
+            CPOOL__GROWTH(stats.timeouts_unusable) + CPOOL__GROWTH(stats.timeouts_connect_failed),
+        .lent_throughout = before->stats.acquired && before->stats.active < after->stats.active
+                               ? before->stats.active
+                               : after->stats.active};
+    for (size_t i = 0; i < CPOOL_BUCKETS; i++)
+        traffic.samples += CPOOL__GROWTH(hold.buckets[i]);
+    uint64_t queued_ns = cpool__growth(CPOOL__GROWTH(open.sum_ns), CPOOL__GROWTH(wait.sum_ns));
+    if (traffic.loans)
+        traffic.wait_seconds = (double)queued_ns / 1e9 / (double)traffic.loans;
+    if (traffic.samples)
+        advice->hold_seconds = (double)CPOOL__GROWTH(hold.sum_ns) / 1e9 / (double)traffic.samples;
+#undef CPOOL__GROWTH
+    if (traffic.seconds > 0)
+        advice->rate = (double)traffic.loans / traffic.seconds;
+    advice->demand = advice->rate * advice->hold_seconds;
+    advice->maximum = advice->suggested = after->stats.maximum;
+    return traffic;
+}
+
+/* The demand plus twice its square root: arrivals at random then seldom find the pool full. */
+static uint32_t cpool__size_with_headroom(double demand) {
+    uint32_t size = 2;
+    while (size < CPOOL_SIZE_LIMIT &&
+           (size < demand || (size - demand) * (size - demand) < 4 * demand))
+        size++;
+    return size;
+}
+
+static void cpool__add_figure(cpool__sink *sink, double figure, const char *then) {
+    int places = figure < 1 ? 3 : figure < 100 ? 1 : 0;
+    double units = figure * (places == 3 ? 1000 : places ? 10 : 1) + 0.5;
+    cpool__sink_decimal(sink, units < 1e19 ? (uint64_t)units : UINT64_MAX, places);
+    cpool__sink_add(sink, "%s", then);
+}
+
+/* The verdicts that no size would change, or CPOOL_ADVICE_UNKNOWN. */
+static cpool_finding cpool__judge_health(const cpool_advice *advice, const cpool__traffic *traffic,
+                                         const cpool_stats *now, cpool__sink *say) {
+    if (now->paused) {
+        cpool__sink_add(say, "The pool is paused.");
+        return CPOOL_ADVICE_UNAVAILABLE;
+    }
+    if (traffic->failed > traffic->turned_away) {
+        cpool__sink_add(say,
+                        "%llu callers timed out on connections that were dead or would not open. "
+                        "Look at the server and the network; no size cures that.",
+                        (unsigned long long)traffic->failed);
+        return CPOOL_ADVICE_UNAVAILABLE;
+    }
+    if (traffic->leaks) {
+        cpool__sink_add(say,
+                        "%llu loans passed leak_detection_threshold_ms. Fix the borrowers that the "
+                        "leak reports name; a larger pool would only run out later.",
+                        (unsigned long long)traffic->leaks);
+        return CPOOL_ADVICE_LEAKING;
+    }
+    /* Only loans that end are timed, so one that never does is missing from the demand. */
+    if (traffic->turned_away && traffic->lent_throughout * 2 >= now->maximum &&
+        advice->demand * 2 < traffic->lent_throughout) {
+        cpool__sink_add(say,
+                        "Yet %u stay lent and %llu callers were turned away: loans are not coming "
+                        "back. Timeout messages name the holders; so does "
+                        "leak_detection_threshold_ms.",
+                        traffic->lent_throughout, (unsigned long long)traffic->turned_away);
+        return CPOOL_ADVICE_LEAKING;
+    }
+    return CPOOL_ADVICE_UNKNOWN;
+}
+
+static cpool_finding cpool__judge_shortage(cpool_advice *advice, const cpool__traffic *traffic,
+                                           cpool__sink *say) {
+    cpool__sink_add(say, "Callers wait ");
+    cpool__add_figure(say, traffic->wait_seconds * 1e3, " ms on average");
+    cpool__sink_add(say, " and %llu were turned away. ", (unsigned long long)traffic->turned_away);
+    if (advice->hold_seconds >= CPOOL__SLOW_LOAN_SECONDS) {
+        cpool__sink_add(say, "Borrowers are slow: speed up the queries, release before other work, "
+                             "or give background jobs a pool of their own.");
+        return CPOOL_ADVICE_SLOW_BORROWERS;
+    }
+    double offered = (double)(traffic->loans + traffic->turned_away) / traffic->seconds;
+    double wanted = offered * advice->hold_seconds;
+    /* A burst can overflow a pool whose mean demand is low. */
+    advice->suggested =
+        cpool__size_with_headroom(wanted > advice->maximum ? wanted : advice->maximum);
+    cpool__sink_add(say,
+                    "The pool is too small: try %u if the server has cores to spare. If loans then "
+                    "take longer, the server is the limit: go back and speed up the queries.",
+                    advice->suggested);
+    return CPOOL_ADVICE_TOO_SMALL;
+}
+
+static cpool_finding cpool__judge_size(cpool_advice *advice, const cpool__traffic *traffic,
+                                       const cpool_stats *now, cpool__sink *say) {
+    if (traffic->seconds <= 0 ||
+        traffic->samples < (traffic->turned_away ? 1 : CPOOL__ENOUGH_SAMPLES)) {
+        cpool__sink_add(say, "Too few loans have been timed to judge the size.");
+        return CPOOL_ADVICE_UNKNOWN;
+    }
+    bool queueing = traffic->wait_seconds * 4 > advice->hold_seconds;
+    if (traffic->turned_away || (queueing && advice->demand * 4 >= now->maximum * 3.0))
+        return cpool__judge_shortage(advice, traffic, say);
+    /* A shorter wait may be only a probe's. */
+    if (queueing && traffic->wait_seconds > 0.001 && now->total >= now->maximum) {
+        cpool__sink_add(say, "Bursts fill the pool and queue briefly; the size is right.");
+        return CPOOL_ADVICE_RIGHT;
+    }
+    uint32_t enough = cpool__size_with_headroom(
+        advice->demand > traffic->lent_throughout ? advice->demand : traffic->lent_throughout);
+    if (enough * 2 > now->maximum) {
+        cpool__sink_add(say, "The size is right.");
+        return CPOOL_ADVICE_RIGHT;
+    }
+    advice->suggested = enough;
+    cpool__sink_add(say,
+                    "The pool is too large: %u would serve this traffic, unless peaks are higher "
+                    "or threads hold several connections at once.",
+                    enough);
+    return CPOOL_ADVICE_TOO_LARGE;
+}
+
+cpool_advice cpool_advise_between(const cpool_metrics *before, const cpool_metrics *after) {
+    cpool_advice advice = {.verdict = CPOOL_ADVICE_UNKNOWN};
+    cpool__sink say = {advice.message, sizeof advice.message, 0};
+    if (!after || !after->stats.maximum) {
+        cpool__sink_add(&say, "There is no pool to judge.");
+        return advice;
+    }
+    cpool__traffic traffic = cpool__measure_traffic(before, after, &advice);
+    cpool__add_figure(&say, advice.rate, " loans a second, held ");
+    cpool__add_figure(&say, advice.hold_seconds * 1e3, " ms each, keep ");
+    cpool__add_figure(&say, advice.demand, " of ");
+    cpool__sink_add(&say, "%u connections busy. ", advice.maximum);
+    advice.verdict = cpool__judge_health(&advice, &traffic, &after->stats, &say);
+    if (advice.verdict == CPOOL_ADVICE_UNKNOWN)
+        advice.verdict = cpool__judge_size(&advice, &traffic, &after->stats, &say);
+    return advice;
+}
+
+cpool_advice cpool_advise(cpool *pool, cpool_metrics *since) {
+    cpool_metrics now = cpool_get_metrics(pool);
+    cpool_advice advice = cpool_advise_between(since, &now);
+    if (since)
+        *since = now;
+    return advice;
+}
+
+const char *cpool_finding_name(cpool_finding verdict) {
+    static const char *const names[] = {"unknown",        "right",   "too_large",  "too_small",
+                                        "slow_borrowers", "leaking", "unavailable"};
+    return (size_t)verdict < sizeof names / sizeof *names ? names[verdict] : "unknown";
 }
 
 #endif

@@ -370,7 +370,7 @@ static inline const char *cpool__read_share(const char *text, double *share) {
 static inline const char *cpool__add_duration(const cpool__number *number, int64_t unit_ns,
                                               int64_t *ms, int64_t *ns) {
     int64_t place_ns = unit_ns, whole_ms = number->whole / 1000;
-    for (size_t i = 0; i < number->places; i++) {
+    for (size_t i = 0; number->fraction && i < number->places; i++) {
         if (place_ns % 10)
             return "that has too many decimal places";
         place_ns /= 10;
@@ -470,7 +470,7 @@ static inline cpool__key cpool__key_of(const char *name, size_t name_length) {
 /* Levenshtein's distance. */
 static inline size_t cpool__key_edits(const cpool__key *from, const cpool__key *to) {
     size_t row[sizeof to->text], length = strlen(to->text);
-    for (size_t j = 0; j < sizeof to->text; j++)
+    for (size_t j = 0; j <= length; j++)
         row[j] = j;
     for (size_t i = 0; from->text[i]; i++) {
         size_t diagonal = row[0]++;
@@ -484,13 +484,40 @@ static inline size_t cpool__key_edits(const cpool__key *from, const cpool__key *
     return row[length];
 }
 
-/* Edits from `key` to `spelling`, where "max" for "maximum" or "min" for "minimum" counts as 2. */
-static inline size_t cpool__key_distance(cpool__key key, const char *spelling) {
-    size_t length = strlen(spelling), key_length = strlen(key.text);
+/* The spelling at `index`, or NULL after the last. `*setting` gets what it names. */
+static inline const char *cpool__spelling(size_t index, const char **setting) {
+    static const char *const others[][2] = {{"name", "name"},
+                                            {"pool_name", "name"},
+                                            {"housekeeping_period_ms", "housekeeping_interval_ms"}};
+    size_t count = sizeof others / sizeof *others;
+    *setting = index < count ? others[index][1] : cpool_policy_fields()[index - count].name;
+    return index < count ? others[index][0] : *setting;
+}
+
+/* The key of `spelling`, with a duration's "ms" only if `given` has it too. */
+static inline cpool__key cpool__key_like(const char *spelling, const cpool__key *given) {
+    size_t length = strlen(spelling), given_length = strlen(given->text);
     bool in_ms = length > 3 && !strcmp(spelling + length - 3, "_ms");
-    bool says_ms = key_length > 2 && !strcmp(key.text + key_length - 2, "ms");
-    cpool__key known = cpool__key_of(spelling, in_ms && !says_ms ? length - 3 : length);
+    bool says_ms = given_length > 2 && !strcmp(given->text + given_length - 2, "ms");
+    return cpool__key_of(spelling, in_ms && !says_ms ? length - 3 : length);
+}
+
+static inline const char *cpool__key_find(cpool__key key) {
+    const char *spelling, *setting;
+    for (size_t i = 0; (spelling = cpool__spelling(i, &setting)); i++)
+        if (*spelling == *key.text) {
+            cpool__key known = cpool__key_like(spelling, &key);
+            if (!strcmp(key.text, known.text))
+                return setting;
+        }
+    return NULL;
+}
+
+/* Edits between keys, where "max" for "maximum" or "min" for "minimum" counts as 2. */
+static inline size_t cpool__key_distance(cpool__key key, cpool__key known) {
     size_t plain = cpool__key_edits(&key, &known);
+    if (*key.text != 'm' || *known.text != 'm')
+        return plain;
     cpool__key_cut(&key, "maximum", 3);
     cpool__key_cut(&key, "minimum", 3);
     cpool__key_cut(&known, "maximum", 3);
@@ -500,15 +527,10 @@ static inline size_t cpool__key_distance(cpool__key key, const char *spelling) {
 }
 
 static inline const char *cpool__key_nearest(cpool__key key, size_t *distance) {
-    static const char *const others[][2] = {{"name", "name"},
-                                            {"pool_name", "name"},
-                                            {"housekeeping_period_ms", "housekeeping_interval_ms"}};
-    const char *nearest = "";
+    const char *spelling, *setting, *nearest = "";
     *distance = SIZE_MAX;
-    const cpool_field *field = cpool_policy_fields();
-    for (size_t other = 0; other < sizeof others / sizeof *others;) {
-        size_t edits = cpool__key_distance(key, field->name ? field->name : others[other][0]);
-        const char *setting = field->name ? field++->name : others[other++][1];
+    for (size_t i = 0; (spelling = cpool__spelling(i, &setting)); i++) {
+        size_t edits = cpool__key_distance(key, cpool__key_like(spelling, &key));
         if (edits < *distance) {
             *distance = edits;
             nearest = setting;
@@ -517,8 +539,12 @@ static inline const char *cpool__key_nearest(cpool__key key, size_t *distance) {
     return nearest;
 }
 
-/* The setting whose name is nearest to `name`: a field's own name, or "name". `*distance` gets the
- * number of edits between them, which is 0 if `name` is a spelling of that setting. */
+/* The setting that `name` spells, as a field's own name or "name"; NULL if there is none. */
+static inline const char *cpool_policy_find(const char *name) {
+    return cpool__key_find(cpool__key_of(name, strlen(name)));
+}
+
+/* The setting nearest to `name`. `*distance` gets the number of edits between them. */
 static inline const char *cpool_policy_nearest(const char *name, size_t *distance) {
     return cpool__key_nearest(cpool__key_of(name, strlen(name)), distance);
 }
@@ -614,11 +640,13 @@ static inline cpool_status cpool__set_field(cpool_policy *policy, const cpool_fi
 static inline cpool_status cpool__set_named(cpool_policy *policy, const char *name, size_t length,
                                             const char *text, cpool_error *error) {
     size_t distance;
-    const char *setting = cpool__key_nearest(cpool__key_of(name, length), &distance);
+    cpool__key key = cpool__key_of(name, length);
+    const char *setting = cpool__key_find(key);
     /* The value stays out of this message: under an unknown name it may be a password. */
-    if (distance)
+    if (!setting)
         return cpool_fail(error, CPOOL_INVALID, "unknown setting \"%.*s\"; the nearest is %s",
-                          length < 128 ? (int)length : 128, name, setting);
+                          length < 128 ? (int)length : 128, name,
+                          cpool__key_nearest(key, &distance));
     text = cpool__skip_spaces(text);
     if (!*text)
         return cpool_fail(error, CPOOL_INVALID, "%s has no value", setting);
@@ -693,13 +721,16 @@ static inline cpool_status cpool_policy_from_environment(cpool_policy *policy, c
     if (!policy || !prefix || !*prefix)
         return cpool_fail(error, CPOOL_INVALID, "policy is NULL, or prefix is NULL or empty");
     cpool_policy forwards = *policy, backwards = *policy;
+    char **variables = environ;
+    if (!variables)
+        return CPOOL_OK;
     size_t count = 0;
-    for (; environ && environ[count]; count++)
-        if (cpool__set_variable(&forwards, prefix, environ[count], error))
+    for (; variables[count]; count++)
+        if (cpool__set_variable(&forwards, prefix, variables[count], error))
             return CPOOL_INVALID;
     /* The environment has no order, so a result that depends on the order is ambiguous. */
     while (count)
-        cpool__set_variable(&backwards, prefix, environ[--count], NULL);
+        cpool__set_variable(&backwards, prefix, variables[--count], NULL);
     const char *twice = strncmp(forwards.name, backwards.name, sizeof policy->name) ? "name" : NULL;
     for (const cpool_field *field = cpool_policy_fields(); field->name; field++)
         if (memcmp((char *)&forwards + field->offset, (char *)&backwards + field->offset,
