@@ -73,17 +73,25 @@ CPOOL__SHARED bool cpool__call_wait(int descriptor, short events, int64_t deadli
 
 /* ---- Failures ---- */
 
-/* Returns false. The arguments may include call->message. */
-__attribute__((format(printf, 2, 3))) CPOOL__SHARED bool cpool__call_fail(cpool_call *call,
-                                                                          const char *format, ...) {
+/* The arguments may include call->message. */
+__attribute__((format(printf, 2, 3))) CPOOL__SHARED cpool_call *
+cpool__call_say(cpool_call *call, const char *format, ...) {
     char message[sizeof call->message];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     memcpy(call->message, message, strlen(message) + 1);
+    return call;
+}
+
+CPOOL__SHARED bool cpool__call_failed(const cpool_call *call) {
+    (void)call;
     return false;
 }
+
+/* Says why and is false, in a way that static analysers, which skip variadic functions, can see. */
+#define cpool__call_fail(...) cpool__call_failed(cpool__call_say(__VA_ARGS__))
 
 CPOOL__SHARED cpool_verdict cpool__call_broken(cpool_call *call, const char *why) {
     cpool__call_fail(call, "%s", why);
@@ -194,7 +202,7 @@ CPOOL__SHARED cpool_status cpool__adapter_null(const void *options, const char *
 CPOOL__SHARED cpool *cpool__adapter_pool(const cpool_adapter *adapter, const cpool_policy *policy,
                                          cpool_error *error) {
     cpool *pool = cpool_create(adapter, policy, error);
-    if (!pool)
+    if (!pool && adapter->free_ctx)
         adapter->free_ctx(adapter->ctx);
     return pool;
 }

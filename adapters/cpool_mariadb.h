@@ -190,11 +190,8 @@ static bool cpool__mariadb_look(const cpool__mariadb *mariadb, MYSQL *conn,
     survey->result = mysql_store_result(conn);
     survey->row = survey->result ? mysql_fetch_row(survey->result) : NULL;
     if (!survey->row || mysql_num_fields(survey->result) != CPOOL__MARIADB_COLUMNS ||
-        !survey->row[CPOOL__MARIADB_TOKEN] ||
-        strcmp(survey->row[CPOOL__MARIADB_TOKEN], token) != 0) {
-        cpool__call_fail(call, "a reply was left unread");
-        return false;
-    }
+        !survey->row[CPOOL__MARIADB_TOKEN] || strcmp(survey->row[CPOOL__MARIADB_TOKEN], token) != 0)
+        return cpool__call_fail(call, "a reply was left unread");
     const char *read_only = survey->row[CPOOL__MARIADB_READ_ONLY];
     return !mariadb->options.require_writable || cpool__url_is_listed(read_only, "0, OFF") ||
            cpool__call_fail(call, "the server is read-only");

@@ -201,7 +201,9 @@ static void soak(int64_t seconds, unsigned seed) {
         FAIL("could not run %s", says->install);
     cpool_release(&lease);
     pool = open_pool(&relayed);
-    served = refused = stopping = 0;
+    served = 0;
+    refused = 0;
+    stopping = false;
     for (int i = 0; i < THREADS; i++) {
         writers[i] = (writer){.index = i, .seed = rand_r(&seed)};
         if (pthread_create(&writers[i].thread, NULL, write_keys, &writers[i]))

@@ -67,16 +67,18 @@ Test(sqlite, a_relative_path_stays_where_the_pool_was_created) {
     give_back(&other, false);
 }
 
-Test(sqlite, connections_that_switch_to_wal_together_all_open) {
-    enter_new_folder("");
-    policy.maximum_pool_size = policy.minimum_idle = policy.maximum_opening = 8;
-    for (int round = 0; round < 10; round++) {
-        char path[16];
-        snprintf(path, sizeof path, "%d.db", round);
-        cpool *pool = pool_for((target){.url = path, .setup_text = "PRAGMA journal_mode=WAL"});
-        CHECK(!cpool_warm(pool, PATIENCE_MS, NULL));
-        CHECK_NUMBER(cpool_get_stats(pool).open_failures, 0);
-    }
+/* SQLite refuses this at once, without asking the busy handler. */
+Test(sqlite, a_switch_to_wal_waits_for_another_writer) {
+    install();
+    CHECK(ASK(outsider(), "BEGIN IMMEDIATE"));
+    policy.open_timeout_ms = PATIENCE_MS;
+    cpool *pool = pool_for((target){.setup_text = "PRAGMA journal_mode=WAL"});
+    CHECK(cpool_warm(pool, 50, NULL));
+    CHECK(ASK(outsider(), "COMMIT"));
+    cpool_lease lease = borrow(pool);
+    CHECK_TEXT(ASK(lease.conn, "PRAGMA journal_mode"), "wal");
+    give_back(&lease, false);
+    CHECK_NUMBER(cpool_get_stats(pool).open_failures, 0);
 }
 
 static void *write_numbers(void *pool) {

@@ -24,7 +24,8 @@ Test(tcp, a_host_and_a_port_are_enough) {
 }
 
 Test(tcp, a_bad_host_or_port_is_refused) {
-    const char *const *host = LIST("", "tcp://localhost", "localhost:80", "u:" MARKER "@localhost");
+    const char *const *host =
+        LIST("", "tcp://localhost", "localhost:80", ("u:" MARKER "@localhost"));
     for (; *host; host++)
         CHECK_CONTAINS(refusal_of((target){.host = *host}), "host must be");
     CHECK_CONTAINS(refusal_of((target){.port = 65536}), "port is 65536");
