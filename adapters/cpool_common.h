@@ -17,7 +17,7 @@ typedef bool cpool_credentials_callback(void *ctx, cpool_credentials *credential
 
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__COMMON_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__COMMON_IMPLEMENTED)
 #define CPOOL__COMMON_IMPLEMENTED
 
 #include <ctype.h>
@@ -30,10 +30,6 @@ typedef bool cpool_credentials_callback(void *ctx, cpool_credentials *credential
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
-
-#ifndef CLOCK_MONOTONIC
-#error "cpool's adapters need POSIX clocks: compile with -pthread or -D_POSIX_C_SOURCE=200809L"
-#endif
 
 /* No adapter uses all of these. */
 #define CPOOL__SHARED static __attribute__((unused))

@@ -44,7 +44,7 @@ CPOOL_API cpool_status cpool_mariadb_adapter(const cpool_mariadb_options *option
 #endif
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__MARIADB_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__MARIADB_IMPLEMENTED)
 #define CPOOL__MARIADB_IMPLEMENTED
 #include <mariadb/errmsg.h>
 #include <mariadb/mysqld_error.h>

@@ -40,7 +40,7 @@ CPOOL_API cpool_status cpool_postgres_adapter(const cpool_postgres_options *opti
 #endif
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__POSTGRES_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__POSTGRES_IMPLEMENTED)
 #define CPOOL__POSTGRES_IMPLEMENTED
 #include <libpq-events.h>
 

@@ -40,7 +40,7 @@ CPOOL_API cpool_status cpool_redis_adapter(const cpool_redis_options *options,
 #endif
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__REDIS_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__REDIS_IMPLEMENTED)
 #define CPOOL__REDIS_IMPLEMENTED
 #ifdef CPOOL_REDIS_TLS
 #include "cpool_secure.h"

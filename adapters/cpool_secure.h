@@ -1,7 +1,7 @@
 /* Private to cpool's adapters: the client side of TLS. Link with -lssl -lcrypto. */
 #include "cpool_socket.h"
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__SECURE_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__SECURE_IMPLEMENTED)
 #define CPOOL__SECURE_IMPLEMENTED
 #include <openssl/err.h>
 #include <openssl/ssl.h>

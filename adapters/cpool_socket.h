@@ -1,7 +1,7 @@
 /* Private to cpool's adapters: dialling within a deadline, and keeping a socket's settings. */
 #include "cpool_common.h"
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__SOCKET_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__SOCKET_IMPLEMENTED)
 #define CPOOL__SOCKET_IMPLEMENTED
 #include <fcntl.h>
 #include <netdb.h>
@@ -12,6 +12,7 @@
 
 #ifndef AI_NUMERICSERV
 #error "this adapter needs getaddrinfo: compile with -D_POSIX_C_SOURCE=200809L or -std=gnu11"
+#undef CPOOL__COMPILED /* so that no further errors follow from that one */
 #else
 
 /* A blocking, close-on-exec socket, or -1 with errno set. */

@@ -39,7 +39,7 @@ CPOOL_API cpool_status cpool_sqlite_adapter(const cpool_sqlite_options *options,
 #endif
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__SQLITE_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__SQLITE_IMPLEMENTED)
 #define CPOOL__SQLITE_IMPLEMENTED
 
 /* SQLite has no reset, but opening is cheap. So a release ends statements and transactions, and a

@@ -44,7 +44,7 @@ CPOOL_API cpool_status cpool_tcp_adapter(const cpool_tcp_options *options, cpool
 #endif
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__TCP_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__TCP_IMPLEMENTED)
 #define CPOOL__TCP_IMPLEMENTED
 
 /* What lies between the socket and the borrower: nothing here, TLS in cpool_tls.h. */

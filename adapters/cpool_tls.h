@@ -41,7 +41,7 @@ CPOOL_API cpool_status cpool_tls_adapter(const cpool_tls_options *options, cpool
 #endif
 #endif
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__TLS_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__TLS_IMPLEMENTED)
 #define CPOOL__TLS_IMPLEMENTED
 
 typedef struct cpool__tls {

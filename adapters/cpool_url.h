@@ -1,7 +1,7 @@
 /* Private to cpool's adapters: URLs, for drivers with no parser. Link with -luriparser. */
 #include "cpool_common.h"
 
-#if defined(CPOOL_IMPLEMENTATION) && !defined(CPOOL__URL_IMPLEMENTED)
+#if defined(CPOOL__COMPILED) && !defined(CPOOL__URL_IMPLEMENTED)
 #define CPOOL__URL_IMPLEMENTED
 #include <sys/un.h>
 #include <uriparser/Uri.h>

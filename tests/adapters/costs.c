@@ -4,7 +4,6 @@
 #include <err.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
     SAMPLES = 301,
@@ -28,19 +27,15 @@ static void print_median(double *samples) {
 }
 
 /* The time that a borrower spends inside release and the next acquire. */
-static void time_loans(cpool *pool, cpool_lease *lease, bool unchanged, double think_us) {
-    double samples[SAMPLES];
-    for (int i = 0; i < SAMPLES; i++) {
-        double start = now_us();
-        unchanged ? cpool_release_unchanged(lease) : cpool_release(lease);
-        double released = now_us(), resumed = released;
-        while (resumed < released + think_us)
-            resumed = now_us();
-        if (cpool_acquire(pool, lease, NULL))
-            errx(1, "no connection");
-        samples[i] = now_us() - resumed + released - start;
-    }
-    print_median(samples);
+static double time_loan(cpool *pool, cpool_lease *lease, bool unchanged, double think_us) {
+    double start = now_us();
+    unchanged ? cpool_release_unchanged(lease) : cpool_release(lease);
+    double released = now_us(), resumed = released;
+    while (resumed < released + think_us)
+        resumed = now_us();
+    if (cpool_acquire(pool, lease, NULL))
+        errx(1, "no connection");
+    return now_us() - resumed + released - start;
 }
 
 static void measure(const char *label, const driver *subject, target to) {
@@ -55,17 +50,19 @@ static void measure(const char *label, const driver *subject, target to) {
     if (!pool || cpool_acquire(pool, &lease, &error))
         errx(1, "%s: %s", label, error.message);
     printf("| %s |", label);
-    double samples[SAMPLES];
+    /* Interleaved, so that all columns meet the same placement of threads on cores. */
+    double samples[4][SAMPLES];
     for (int i = 0; i < SAMPLES; i++) {
         double start = now_us();
         if (!ask(subject, lease.conn, subject->says->echo, 1L))
             errx(1, "%s: no answer", label);
-        samples[i] = now_us() - start;
+        samples[0][i] = now_us() - start;
+        samples[1][i] = time_loan(pool, &lease, true, 0);
+        samples[2][i] = time_loan(pool, &lease, false, THINK_US);
+        samples[3][i] = time_loan(pool, &lease, false, 0);
     }
-    print_median(samples);
-    time_loans(pool, &lease, true, 0);
-    time_loans(pool, &lease, false, THINK_US);
-    time_loans(pool, &lease, false, 0);
+    for (int column = 0; column < 4; column++)
+        print_median(samples[column]);
     printf("\n");
     cpool_release(&lease);
     cpool_destroy(pool, CPOOL_FOREVER);
