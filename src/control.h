@@ -93,6 +93,8 @@ cpool_status cpool_set_policy(cpool *pool, const cpool_policy *policy, cpool_err
     }
     if (was_untimed && !pool->rules->terms.untimed)
         pool->timed_since = now;
+    const struct cpool__terms *terms = &pool->rules->terms;
+    CPOOL__STORE(&pool->head.timed, !terms->untimed && !terms->precise && !pool->hooked, RELAXED);
     pool->asked = *policy;
     pool->policy = effective;
     CPOOL__STORE(&pool->ceiling, effective.maximum_pool_size, SEQ_CST);

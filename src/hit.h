@@ -63,6 +63,7 @@ struct cpool__lane_head {
 /* The start of a pool. */
 struct cpool__head {
     uint32_t slot; /* its place in each thread's table; out of range while it must not lend */
+    bool timed; /* hits are possible, and need the clock */
     cpool__clock_reader read_clock;
 };
 
@@ -122,7 +123,7 @@ CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head 
     CPOOL__STORE(&lane->acquired, lane->acquired + 1, RELAXED);
     CPOOL__STORE(&latch->site, site, RELAXED);
     CPOOL__STORE(&latch->thread, lane->thread, RELAXED);
-    cpool__table.last = ticket & CPOOL__TENDED ? NULL : latch;
+    cpool__table.last = latch;
     cpool__table.last_ticket = ticket;
     lease->conn = latch->conn;
     lease->private_latch = latch;
@@ -133,6 +134,9 @@ CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *l
     if (CPOOL__UNLIKELY(!pool || !lease))
         return false;
     const struct cpool__head *head = (const struct cpool__head *)pool;
+    /* The clock comes first, so that nothing has to be saved across the call. If `timed` is out of
+     * date, the tick matches no latch's. */
+    int64_t tick = CPOOL__LOAD(&head->timed, RELAXED) ? cpool__tick(head) : CPOOL__UNTIMED;
     /* Relaxed: an acquire that starts after a pause returns is ordered after it by the caller. */
     struct cpool__lane_head *lane = cpool__lane_at(CPOOL__LOAD(&head->slot, RELAXED));
     if (CPOOL__UNLIKELY(!lane || !lane->hot))
@@ -146,10 +150,8 @@ CPOOL__INLINE bool cpool__hit(const char *site, const void *pool, cpool_lease *l
         idle = cpool__idle_after(word);
     else if (CPOOL__UNLIKELY(word & CPOOL__MARKS))
         return false;
-    if (CPOOL__UNLIKELY(idle >= CPOOL__LOAD(&latch->checkpoint, RELAXED)))
-        return false;
-    int64_t tick = CPOOL__LOAD(&latch->tick, RELAXED);
-    if (tick != CPOOL__UNTIMED && CPOOL__UNLIKELY(tick != cpool__tick(head)))
+    if (CPOOL__UNLIKELY(idle >= CPOOL__LOAD(&latch->checkpoint, RELAXED) ||
+                        tick != CPOOL__LOAD(&latch->tick, RELAXED)))
         return false;
     uint64_t ticket = idle | CPOOL__LOAD(&latch->lent, RELAXED);
     if (CPOOL__UNLIKELY(!CPOOL__CAS(&latch->word, &word, ticket)))
