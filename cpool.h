@@ -1319,7 +1319,7 @@ struct cpool__latch {
     int64_t tick;        /* and while the coarse clock reads this: the time checks passed then */
     uint32_t lent;       /* what a hit adds to the word: LENT, and perhaps BIASED */
     void *conn;
-    const char *site; /* of the latest loan; only reports read these two, so relaxed is enough */
+    const char *site; /* of the latest loan; relaxed, since the lease carries the order */
     int32_t thread;
 };
 
@@ -1327,22 +1327,20 @@ struct cpool__latch {
 struct cpool__lane_head {
     struct cpool__latch *hot;
     uint64_t acquired; /* statistics read it, relaxed */
-    int32_t thread;
 };
 
 /* The start of a pool. */
 struct cpool__head {
     uint32_t slot; /* its place in each thread's table; out of range while it must not lend */
-    bool timed; /* hits are possible, and need the clock */
+    bool timed;    /* hits are possible, and need the clock */
     cpool__clock_reader read_clock;
 };
 
 struct cpool__table {
     struct cpool__lane_head **lanes;
     uint32_t size;
-    /* This thread's latest loan, while it may end inline. Its lane already points there. */
-    struct cpool__latch *last;
-    uint64_t last_ticket;
+    int32_t thread;            /* its kernel id; 0 while it has no lanes */
+    struct cpool__latch *last; /* its latest ordinary loan, to which its lane already points */
 };
 
 CPOOL_API __thread struct cpool__table cpool__table;
@@ -1391,10 +1389,14 @@ CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head 
                                       struct cpool__latch *latch, uint64_t ticket,
                                       cpool_lease *lease) {
     CPOOL__STORE(&lane->acquired, lane->acquired + 1, RELAXED);
-    CPOOL__STORE(&latch->site, site, RELAXED);
-    CPOOL__STORE(&latch->thread, lane->thread, RELAXED);
-    cpool__table.last = latch;
-    cpool__table.last_ticket = ticket;
+    /* Each store saved is one less for the next swap to wait for. */
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->site, RELAXED) != site ||
+                        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__table.thread)) {
+        CPOOL__STORE(&latch->site, site, RELAXED);
+        CPOOL__STORE(&latch->thread, cpool__table.thread, RELAXED);
+    }
+    if (CPOOL__UNLIKELY(!(ticket & CPOOL__BIASED)))
+        cpool__table.last = latch;
     lease->conn = latch->conn;
     lease->private_latch = latch;
     lease->private_ticket = ticket;
@@ -1436,7 +1438,13 @@ CPOOL__INLINE bool cpool__swap_to_idle(struct cpool__latch *latch, uint64_t tick
 
 /* Announce, look, commit: the section on biased loans has the other side. */
 CPOOL__INLINE bool cpool__store_to_idle(struct cpool__latch *latch, uint64_t ticket) {
-    CPOOL__STORE(&latch->ended, ticket | CPOOL__TENDED, RELAXED);
+    /* Only the borrowing thread may announce, and only while its loan lasts. If `ended` has moved
+     * on from this ticket, the acquire makes sure that the word has too. */
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->ended, ACQUIRE) == ticket ||
+                        CPOOL__LOAD(&latch->word, RELAXED) != ticket ||
+                        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__table.thread))
+        return false;
+    CPOOL__STORE(&latch->ended, ticket | CPOOL__TENDED, RELEASE);
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* pairs with cpool__fence_all */
     if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->word, RELAXED) != ticket))
         return false;
@@ -1453,14 +1461,12 @@ CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *le
     lease->private_latch = NULL;
     if (CPOOL__UNLIKELY(!latch))
         return CPOOL_INVALID;
-    if (CPOOL__LIKELY(latch == cpool__table.last)) {
-        cpool__table.last = NULL;
-        if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && ticket == cpool__table.last_ticket &&
-                          (CPOOL__LIKELY(ticket & CPOOL__BIASED)
-                               ? cpool__store_to_idle(latch, ticket)
-                               : cpool__swap_to_idle(latch, ticket))))
-            return CPOOL_OK;
-    }
+    if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED &&
+                      (CPOOL__LIKELY(ticket & CPOOL__BIASED)
+                           ? cpool__store_to_idle(latch, ticket)
+                           : latch == cpool__table.last && !(ticket & CPOOL__TENDED) &&
+                                 cpool__swap_to_idle(latch, ticket))))
+        return CPOOL_OK;
     return cpool__end_slowly(ending, latch, ticket);
 }
 
@@ -1580,7 +1586,6 @@ static long cpool__syscall(long number, long a, long b, long c, long d, long e, 
 /* Reading the time and waiting for it, in nanoseconds of CLOCK_MONOTONIC. A test replaces this
  * section by defining its guard. */
 
-#include <dlfcn.h>
 #include <linux/futex.h>
 #include <poll.h>
 
@@ -1592,7 +1597,7 @@ static int64_t cpool__now(void) {
 
 /* The function through which the coarse clock is read. */
 static cpool__clock_reader cpool__coarse_reader(void) {
-    void *h = dlopen("linux-vdso.so.1", RTLD_LAZY|4); return (cpool__clock_reader)dlsym(h,"__vdso_clock_gettime");
+    return clock_gettime;
 }
 
 static int64_t cpool__coarse_step(void) {
@@ -2821,7 +2826,6 @@ __thread struct cpool__table cpool__table;
 struct cpool__guest {
     struct cpool__link link;
     struct cpool__table *table;
-    int32_t thread;
     struct cpool__lane_head *first_lanes[8]; /* its table, until that must grow */
 };
 
@@ -2859,6 +2863,7 @@ static void cpool__dismiss_guest(struct cpool__guest *guest) {
         cpool__free(table->lanes);
     table->lanes = NULL;
     table->size = 0;
+    table->thread = 0;
     cpool__list_remove(&cpool__registry.guests, &guest->link);
     memset(guest, 0, sizeof *guest);
 }
@@ -2879,7 +2884,7 @@ static bool cpool__extend_table(uint32_t index) {
         if (!cpool__exit_hook_arm(cpool__registry.exit_hook, guest))
             return false;
         guest->table = table;
-        guest->thread = cpool__thread_id();
+        table->thread = cpool__thread_id();
         table->lanes = guest->first_lanes;
         table->size = sizeof guest->first_lanes / sizeof(void *);
         cpool__list_insert(&cpool__registry.guests, &guest->link, NULL);
@@ -2916,7 +2921,6 @@ static __attribute__((noinline)) struct cpool__lane *cpool__open_lane(cpool *poo
     struct cpool__lane *lane = cpool__extend_table(pool->index) ? cpool__spare_lane(pool) : NULL;
     if (lane) {
         lane->guest = &cpool__guest;
-        lane->head.thread = cpool__guest.thread;
         lane->turn_start = 0;
         cpool__table.lanes[pool->index] = &lane->head;
     }
@@ -3466,7 +3470,7 @@ static struct cpool__waiter *cpool__oldest(cpool *pool) {
 /* Changes a blocking waiter's state, and wakes it unless it is the caller. */
 static void cpool__notify(cpool *pool, struct cpool__waiter *waiter,
                           enum cpool__waiter_state state) {
-    if (waiter->thread == cpool__guest.thread || waiter->state == CPOOL__NUDGED)
+    if (waiter->thread == cpool__table.thread || waiter->state == CPOOL__NUDGED)
         CPOOL__STORE(&waiter->state, state, RELEASE); /* as in cpool__signal */
     else
         cpool__signal(pool, &waiter->state, state);
@@ -3487,7 +3491,7 @@ static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_sta
     cpool__list_insert(&loop->ended, &waiter->link, NULL);
     cpool__set_alarm(pool, waiter, now + loop->patience);
     CPOOL__STORE(&loop->news, true, SEQ_CST); /* before the ring; pairs with collect */
-    if (loop->thread != cpool__guest.thread)
+    if (loop->thread != cpool__table.thread)
         cpool__ring_loop(pool, loop);
 }
 
@@ -4685,7 +4689,7 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
     uint64_t word = cpool__word(entry);
     const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
     if (CPOOL__UNLIKELY(ticket & CPOOL__BIASED) && (word & loan) == (ticket & loan) &&
-        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__guest.thread) {
+        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__table.thread) {
         if (!cpool__intrude(pool, entry, word))
             return CPOOL_INVALID;
         word = cpool__word(entry);
@@ -5072,7 +5076,7 @@ static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waite
     waiter->deadline =
         cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
     waiter->dead_before = pool->dead;
-    waiter->thread = cpool__guest.thread;
+    waiter->thread = cpool__table.thread;
     waiter->may_probe = pool->adapter.start_validate && !waiter->loop && waiter->deadline != since;
     cpool_status status = cpool__ensure_running(pool);
     uint32_t limit = pool->policy.maximum_pending;
@@ -5263,7 +5267,7 @@ int cpool_loop_descriptor(const cpool_loop *loop) {
 
 /* Under the lock: the loop's thread is here. If it had stalled, its requests regain their ranks. */
 static void cpool__attend(cpool *pool, cpool_loop *loop) {
-    loop->thread = cpool__guest.thread ? cpool__guest.thread : -1;
+    loop->thread = cpool__table.thread ? cpool__table.thread : -1;
     if (!loop->stalled)
         return;
     loop->stalled = false;
@@ -5671,7 +5675,6 @@ static void cpool__reset_in_child(cpool *pool) {
     }
     for (struct cpool__lane *lane = pool->lanes; lane; lane = lane->older) {
         lane->head.acquired = lane->accounted = 0;
-        lane->head.thread = cpool__guest.thread;
         cpool__ring_init(&lane->ring);
         cpool__epoch_join(&pool->epoch, &lane->reader); /* its thread may have been in a section */
     }
@@ -5706,11 +5709,10 @@ static void cpool__after_fork_in_child(void) {
     int saved = errno;
     CPOOL__EACH (guest, &cpool__registry.guests, struct cpool__guest, link) {
         if (guest == &cpool__guest)
-            guest->thread = cpool__thread_id();
+            cpool__table.thread = cpool__thread_id();
         else
             cpool__dismiss_guest(guest);
     }
-    cpool__table.last = NULL;
     cpool__for_each_pool(cpool__reset_in_child);
     cpool__after_fork();
     errno = saved;

@@ -27,7 +27,7 @@ static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waite
     waiter->deadline =
         cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
     waiter->dead_before = pool->dead;
-    waiter->thread = cpool__guest.thread;
+    waiter->thread = cpool__table.thread;
     waiter->may_probe = pool->adapter.start_validate && !waiter->loop && waiter->deadline != since;
     cpool_status status = cpool__ensure_running(pool);
     uint32_t limit = pool->policy.maximum_pending;

@@ -41,7 +41,6 @@ static void cpool__reset_in_child(cpool *pool) {
     }
     for (struct cpool__lane *lane = pool->lanes; lane; lane = lane->older) {
         lane->head.acquired = lane->accounted = 0;
-        lane->head.thread = cpool__guest.thread;
         cpool__ring_init(&lane->ring);
         cpool__epoch_join(&pool->epoch, &lane->reader); /* its thread may have been in a section */
     }
@@ -76,11 +75,10 @@ static void cpool__after_fork_in_child(void) {
     int saved = errno;
     CPOOL__EACH (guest, &cpool__registry.guests, struct cpool__guest, link) {
         if (guest == &cpool__guest)
-            guest->thread = cpool__thread_id();
+            cpool__table.thread = cpool__thread_id();
         else
             cpool__dismiss_guest(guest);
     }
-    cpool__table.last = NULL;
     cpool__for_each_pool(cpool__reset_in_child);
     cpool__after_fork();
     errno = saved;

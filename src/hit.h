@@ -49,7 +49,7 @@ struct cpool__latch {
     int64_t tick;        /* and while the coarse clock reads this: the time checks passed then */
     uint32_t lent;       /* what a hit adds to the word: LENT, and perhaps BIASED */
     void *conn;
-    const char *site; /* of the latest loan; only reports read these two, so relaxed is enough */
+    const char *site; /* of the latest loan; relaxed, since the lease carries the order */
     int32_t thread;
 };
 
@@ -57,22 +57,20 @@ struct cpool__latch {
 struct cpool__lane_head {
     struct cpool__latch *hot;
     uint64_t acquired; /* statistics read it, relaxed */
-    int32_t thread;
 };
 
 /* The start of a pool. */
 struct cpool__head {
     uint32_t slot; /* its place in each thread's table; out of range while it must not lend */
-    bool timed; /* hits are possible, and need the clock */
+    bool timed;    /* hits are possible, and need the clock */
     cpool__clock_reader read_clock;
 };
 
 struct cpool__table {
     struct cpool__lane_head **lanes;
     uint32_t size;
-    /* This thread's latest loan, while it may end inline. Its lane already points there. */
-    struct cpool__latch *last;
-    uint64_t last_ticket;
+    int32_t thread;            /* its kernel id; 0 while it has no lanes */
+    struct cpool__latch *last; /* its latest ordinary loan, to which its lane already points */
 };
 
 CPOOL_API __thread struct cpool__table cpool__table;
@@ -121,10 +119,14 @@ CPOOL__INLINE void cpool__write_lease(const char *site, struct cpool__lane_head 
                                       struct cpool__latch *latch, uint64_t ticket,
                                       cpool_lease *lease) {
     CPOOL__STORE(&lane->acquired, lane->acquired + 1, RELAXED);
-    CPOOL__STORE(&latch->site, site, RELAXED);
-    CPOOL__STORE(&latch->thread, lane->thread, RELAXED);
-    cpool__table.last = latch;
-    cpool__table.last_ticket = ticket;
+    /* Each store saved is one less for the next swap to wait for. */
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->site, RELAXED) != site ||
+                        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__table.thread)) {
+        CPOOL__STORE(&latch->site, site, RELAXED);
+        CPOOL__STORE(&latch->thread, cpool__table.thread, RELAXED);
+    }
+    if (CPOOL__UNLIKELY(!(ticket & CPOOL__BIASED)))
+        cpool__table.last = latch;
     lease->conn = latch->conn;
     lease->private_latch = latch;
     lease->private_ticket = ticket;
@@ -166,7 +168,13 @@ CPOOL__INLINE bool cpool__swap_to_idle(struct cpool__latch *latch, uint64_t tick
 
 /* Announce, look, commit: the section on biased loans has the other side. */
 CPOOL__INLINE bool cpool__store_to_idle(struct cpool__latch *latch, uint64_t ticket) {
-    CPOOL__STORE(&latch->ended, ticket | CPOOL__TENDED, RELAXED);
+    /* Only the borrowing thread may announce, and only while its loan lasts. If `ended` has moved
+     * on from this ticket, the acquire makes sure that the word has too. */
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->ended, ACQUIRE) == ticket ||
+                        CPOOL__LOAD(&latch->word, RELAXED) != ticket ||
+                        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__table.thread))
+        return false;
+    CPOOL__STORE(&latch->ended, ticket | CPOOL__TENDED, RELEASE);
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* pairs with cpool__fence_all */
     if (CPOOL__UNLIKELY(CPOOL__LOAD(&latch->word, RELAXED) != ticket))
         return false;
@@ -183,14 +191,12 @@ CPOOL__INLINE cpool_status cpool__end(enum cpool__ending ending, cpool_lease *le
     lease->private_latch = NULL;
     if (CPOOL__UNLIKELY(!latch))
         return CPOOL_INVALID;
-    if (CPOOL__LIKELY(latch == cpool__table.last)) {
-        cpool__table.last = NULL;
-        if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED && ticket == cpool__table.last_ticket &&
-                          (CPOOL__LIKELY(ticket & CPOOL__BIASED)
-                               ? cpool__store_to_idle(latch, ticket)
-                               : cpool__swap_to_idle(latch, ticket))))
-            return CPOOL_OK;
-    }
+    if (CPOOL__LIKELY(ending <= CPOOL__UNCHANGED &&
+                      (CPOOL__LIKELY(ticket & CPOOL__BIASED)
+                           ? cpool__store_to_idle(latch, ticket)
+                           : latch == cpool__table.last && !(ticket & CPOOL__TENDED) &&
+                                 cpool__swap_to_idle(latch, ticket))))
+        return CPOOL_OK;
     return cpool__end_slowly(ending, latch, ticket);
 }
 

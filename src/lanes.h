@@ -16,7 +16,6 @@ __thread struct cpool__table cpool__table;
 struct cpool__guest {
     struct cpool__link link;
     struct cpool__table *table;
-    int32_t thread;
     struct cpool__lane_head *first_lanes[8]; /* its table, until that must grow */
 };
 
@@ -54,6 +53,7 @@ static void cpool__dismiss_guest(struct cpool__guest *guest) {
         cpool__free(table->lanes);
     table->lanes = NULL;
     table->size = 0;
+    table->thread = 0;
     cpool__list_remove(&cpool__registry.guests, &guest->link);
     memset(guest, 0, sizeof *guest);
 }
@@ -74,7 +74,7 @@ static bool cpool__extend_table(uint32_t index) {
         if (!cpool__exit_hook_arm(cpool__registry.exit_hook, guest))
             return false;
         guest->table = table;
-        guest->thread = cpool__thread_id();
+        table->thread = cpool__thread_id();
         table->lanes = guest->first_lanes;
         table->size = sizeof guest->first_lanes / sizeof(void *);
         cpool__list_insert(&cpool__registry.guests, &guest->link, NULL);
@@ -111,7 +111,6 @@ static __attribute__((noinline)) struct cpool__lane *cpool__open_lane(cpool *poo
     struct cpool__lane *lane = cpool__extend_table(pool->index) ? cpool__spare_lane(pool) : NULL;
     if (lane) {
         lane->guest = &cpool__guest;
-        lane->head.thread = cpool__guest.thread;
         lane->turn_start = 0;
         cpool__table.lanes[pool->index] = &lane->head;
     }

@@ -42,7 +42,7 @@ int cpool_loop_descriptor(const cpool_loop *loop) {
 
 /* Under the lock: the loop's thread is here. If it had stalled, its requests regain their ranks. */
 static void cpool__attend(cpool *pool, cpool_loop *loop) {
-    loop->thread = cpool__guest.thread ? cpool__guest.thread : -1;
+    loop->thread = cpool__table.thread ? cpool__table.thread : -1;
     if (!loop->stalled)
         return;
     loop->stalled = false;

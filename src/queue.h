@@ -85,7 +85,7 @@ static struct cpool__waiter *cpool__oldest(cpool *pool) {
 /* Changes a blocking waiter's state, and wakes it unless it is the caller. */
 static void cpool__notify(cpool *pool, struct cpool__waiter *waiter,
                           enum cpool__waiter_state state) {
-    if (waiter->thread == cpool__guest.thread || waiter->state == CPOOL__NUDGED)
+    if (waiter->thread == cpool__table.thread || waiter->state == CPOOL__NUDGED)
         CPOOL__STORE(&waiter->state, state, RELEASE); /* as in cpool__signal */
     else
         cpool__signal(pool, &waiter->state, state);
@@ -106,7 +106,7 @@ static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_sta
     cpool__list_insert(&loop->ended, &waiter->link, NULL);
     cpool__set_alarm(pool, waiter, now + loop->patience);
     CPOOL__STORE(&loop->news, true, SEQ_CST); /* before the ring; pairs with collect */
-    if (loop->thread != cpool__guest.thread)
+    if (loop->thread != cpool__table.thread)
         cpool__ring_loop(pool, loop);
 }
 

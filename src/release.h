@@ -112,7 +112,7 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
     uint64_t word = cpool__word(entry);
     const uint64_t loan = ~CPOOL__MARKS | CPOOL__STATE;
     if (CPOOL__UNLIKELY(ticket & CPOOL__BIASED) && (word & loan) == (ticket & loan) &&
-        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__guest.thread) {
+        CPOOL__LOAD(&latch->thread, RELAXED) != cpool__table.thread) {
         if (!cpool__intrude(pool, entry, word))
             return CPOOL_INVALID;
         word = cpool__word(entry);
