@@ -1,0 +1,14 @@
+#ifndef EXPLORE_SUBJECT_H
+#define EXPLORE_SUBJECT_H
+
+#include <stdbool.h>
+
+struct cpool;
+
+/* Whether the machine has membarrier. With it, every hit is a biased loan; without, none is. */
+extern bool biased;
+
+/* Starts a new pool's generations, ring indices, epoch and counters just below wrap-around. */
+void start_near_wrap(struct cpool *pool);
+
+#endif
