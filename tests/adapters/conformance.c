@@ -444,7 +444,7 @@ FOR(SERVERS, the_servers_idle_limit_brings_the_keepalive_down) {
     cpool_lease lease = borrow(pool);
     give_back(&lease, true);
     EVENTUALLY(events[CPOOL_EVENT_ADJUSTED]);
-    CHECK_NUMBER(cpool_get_policy(pool).keepalive_time_ms, 500);
+    CHECK_NUMBER(cpool_get_policy(pool).keepalive_time_ms, 50000);
 }
 
 static bool stays_in_service(cpool *pool, bool unchanged) {

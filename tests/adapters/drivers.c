@@ -14,8 +14,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 const char *environment(const char *name) {
     const char *value = getenv(name);
     if (!value)
@@ -165,7 +163,7 @@ static const dialect postgres_dialect = {
     .demote = "COPY (SELECT 'default_transaction_read_only=on') TO PROGRAM "
               "'cat >postgresql.auto.conf'; SELECT pg_reload_conf()",
     .promote = "COPY (SELECT '') TO PROGRAM 'cat >postgresql.auto.conf'; SELECT pg_reload_conf()",
-    .limit_idle = "ALTER USER cpool SET idle_session_timeout='1s'",
+    .limit_idle = "ALTER USER cpool SET idle_session_timeout='100s'",
     .unlimit_idle = "ALTER USER cpool RESET idle_session_timeout",
     .unknown_database = "nowhere"};
 
@@ -234,7 +232,7 @@ static const dialect redis_dialect = {
     .uncrowd = "CONFIG SET maxclients 1000",
     .demote = "REPLICAOF 127.0.0.1 %ld",
     .promote = "REPLICAOF NO ONE",
-    .limit_idle = "CONFIG SET timeout 1",
+    .limit_idle = "CONFIG SET timeout 100",
     .unlimit_idle = "CONFIG SET timeout 0",
     .unknown_database = "99"};
 
@@ -303,7 +301,7 @@ static const dialect mariadb_dialect = {
     .uncrowd = "ALTER USER guest WITH MAX_USER_CONNECTIONS 0",
     .demote = "SET GLOBAL read_only=1",
     .promote = "SET GLOBAL read_only=0",
-    .limit_idle = "SET GLOBAL wait_timeout=1",
+    .limit_idle = "SET GLOBAL wait_timeout=100",
     .unlimit_idle = "SET GLOBAL wait_timeout=DEFAULT",
     .unknown_database = "nowhere"};
 

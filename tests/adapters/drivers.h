@@ -4,6 +4,8 @@
 #define DRIVERS_H
 #include "cpool_common.h"
 
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* What to connect to, and how. Whatever is zero means the test server's own, or none. */
 typedef struct target {
     const char *url; /* in place of the next five */
@@ -38,7 +40,7 @@ typedef struct dialect {
     const char *add_user, *set_password;      /* user "guest", with a password */
     const char *crowd, *uncrowd; /* makes the server full for that user, given one session */
     const char *demote, *promote;
-    const char *limit_idle, *unlimit_idle; /* to 1 second, for new sessions */
+    const char *limit_idle, *unlimit_idle; /* to 100 seconds, for new sessions */
     const char *unknown_database;
 } dialect;
 

@@ -7,7 +7,6 @@
 #include <criterion/criterion.h>
 #include <stdatomic.h>
 
-#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define PATIENCE_MS 20000
 #define MARKER "xyzzy" /* in every password that must not be shown */
 
