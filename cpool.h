@@ -2121,6 +2121,52 @@ static void cpool__backoff_clear(struct cpool__backoff *backoff) {
 }
 
 #endif
+#ifndef CPOOL__SAMPLING_H
+#define CPOOL__SAMPLING_H
+/* Which of a thread's loans are timed for the hold histogram, as a pure state machine. Each sample
+ * stands for a run of loans whose length was drawn before they began, so a loan's own duration has
+ * no say in whether it is picked. Runs lengthen while samples come fast, and infrequent loans are
+ * all timed. */
+
+#define CPOOL__LONGEST_MEAN_RUN 1024
+#define CPOOL__SAMPLES_TOO_CLOSE (1 * CPOOL__MS)
+#define CPOOL__SAMPLES_TOO_FAR (8 * CPOOL__MS)
+
+struct cpool__sampler {
+    uint64_t due;  /* the number of the loan to time next */
+    int64_t since; /* when its run was drawn */
+    uint32_t run, mean_run;
+    uint32_t random;
+};
+
+static void cpool__draw_run(struct cpool__sampler *sampler, uint64_t first, int64_t now) {
+    sampler->random = sampler->random * 1664525 + 1013904223;
+    sampler->run = 1 + (sampler->random >> 16) % (2 * sampler->mean_run - 1);
+    sampler->due = first + sampler->run - 1;
+    sampler->since = now;
+}
+
+/* For how many loans the thread's loan number `loan` stands; 0 if it is not to be timed. */
+static inline uint32_t cpool__sample_weight(struct cpool__sampler *sampler, uint64_t loan,
+                                            int64_t now) {
+    int64_t elapsed = now - sampler->since;
+    if (!sampler->run || elapsed >= CPOOL__SAMPLES_TOO_FAR) { /* traffic has slowed: start over */
+        int64_t passed = (int64_t)(loan + sampler->run - 1 - sampler->due);
+        int64_t each_ms = sampler->run ? passed * CPOOL__MS / elapsed : 0;
+        sampler->mean_run = (uint32_t)cpool__min(1 + each_ms, CPOOL__LONGEST_MEAN_RUN);
+        cpool__draw_run(sampler, loan, now);
+    }
+    if (loan < sampler->due)
+        return 0;
+    uint32_t weight = sampler->run;
+    if (elapsed < CPOOL__SAMPLES_TOO_CLOSE)
+        sampler->mean_run =
+            (uint32_t)cpool__min(2 * (int64_t)sampler->mean_run, CPOOL__LONGEST_MEAN_RUN);
+    cpool__draw_run(sampler, loan + 1, now);
+    return weight;
+}
+
+#endif
 #ifndef CPOOL__HISTOGRAM_H
 #define CPOOL__HISTOGRAM_H
 /* Histograms that any thread may add to or read. They order nothing, so all steps are relaxed. */
@@ -2195,8 +2241,8 @@ struct cpool__entry {
     cpool_verdict verdict; /* the adapter's last word on it */
     int descriptor;        /* to wait on while that is CPOOL_PENDING */
     void *state;
-    int64_t sampled;     /* when this loan began, if it is a sample for `hold` */
-    uint64_t weight;     /* for how many loans it then stands */
+    uint32_t weight;     /* for how many loans this one stands in `hold`, or 0; */
+    int64_t sampled;     /* and if any, when it began */
     uint64_t lap;        /* the generation at which it last began to count loans, */
     int64_t lap_start;   /* and when */
     int64_t brisk_until; /* while its hits are BIASED */
@@ -2248,11 +2294,9 @@ struct cpool__rules {
 /* Written only by its thread. When that exits, the lane waits for another. */
 struct cpool__lane {
     struct cpool__lane_head head;
-    uint32_t shelf;          /* where its next search starts */
-    uint32_t sweeps;         /* the pool's, when that was chosen */
-    uint32_t samples_left;   /* in this burst of hold-time samples */
-    int64_t next_samples;    /* when the next burst may start */
-    uint64_t accounted;      /* its loans that samples have stood for */
+    uint32_t shelf;  /* where its next search starts */
+    uint32_t sweeps; /* the pool's, when that was chosen */
+    struct cpool__sampler sampler;
     int64_t turn_start;      /* when the queue last served this thread; 0 once it hands over */
     uint64_t turn_first;     /* head.acquired at that time */
     struct cpool__ring ring; /* hints: what it released besides the hot one */
@@ -4273,7 +4317,6 @@ static void cpool__open(cpool *pool, struct cpool__entry *entry) {
     entry->state = NULL;
     entry->verdict = CPOOL_READY;
     entry->unchanged = entry->spent = entry->probe_sent = false;
-    entry->sampled = 0;
     cpool_call call = {.deadline_ns = entry->deadline};
     void *conn = NULL;
     bool unwanted = cpool__word(entry) & CPOOL__DOOMED;
@@ -4518,6 +4561,8 @@ static cpool_status cpool__ensure_running(cpool *pool) {
 /* "Straight back" is this soon, this many times in a row. */
 #define CPOOL__PROMPT_GAP (3 * CPOOL__US)
 #define CPOOL__PROMPT_STREAK 8
+/* How far down the queue a loop looks for a request of its own. */
+#define CPOOL__OWN_REQUEST_SEARCH 256
 
 /* Not in the lane: a release notes the time after the pool may have been freed. */
 static __thread struct {
@@ -4568,6 +4613,21 @@ static bool cpool__may_keep(const struct cpool__lane *lane, int64_t now) {
     return cpool__is_prompt() && cpool__in_turn(lane, CPOOL__TURN, now);
 }
 
+/* Under the lock: the request of the calling thread's own loop that may have a connection which
+ * that thread has released, or NULL. Another loop would leave it idle until woken, so its requests
+ * are passed over, but only for one that came less than CPOOL__LONG_TURN after them. */
+static struct cpool__waiter *cpool__own_request(cpool *pool) {
+    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
+    int64_t latest = waiter ? waiter->since + CPOOL__LONG_TURN : 0;
+    for (int left = CPOOL__OWN_REQUEST_SEARCH;
+         left && waiter && waiter->loop && waiter->since < latest; left--) {
+        if (waiter->loop->thread == cpool__table.thread && !waiter->loop->stalled)
+            return waiter;
+        waiter = cpool__waiter_of(waiter->link.next);
+    }
+    return NULL;
+}
+
 /* How many loans may pass before the turn's clock is read again: a few times those so far, and no
  * more than should fit. The patrol catches loans that suddenly grow long. */
 static int64_t cpool__turn_stride(const struct cpool__lane *lane, int64_t now) {
@@ -4596,10 +4656,15 @@ static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpo
         lane->turn_start = 0;
     cpool__lock(pool);
     int64_t now = cpool__now();
-    if (prompt)
-        cpool__offer(pool, entry, now);
-    else if (!cpool__retire_if_due(pool, entry, now))
-        cpool__shelve(entry);
+    if (!cpool__retire_if_due(pool, entry, now)) {
+        struct cpool__waiter *own = cpool__own_request(pool);
+        if (own && cpool__suits(pool, own, entry, now))
+            cpool__grant(pool, own, entry, now);
+        else if (prompt)
+            cpool__offer(pool, entry, now);
+        else
+            cpool__shelve(entry);
+    }
     cpool__dispatch_and_unlock(pool, now);
     cpool__pace.left_at = cpool__now(); /* after the wake-up, which may have preempted us */
 }
@@ -4710,9 +4775,9 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
 
     if (ticket & CPOOL__BIASED) /* the next loan decides afresh; see cpool__intrude */
         CPOOL__STORE(&latch->checkpoint, 0, RELAXED);
-    if (entry->sampled) {
+    if (entry->weight) {
         cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled, entry->weight);
-        entry->sampled = 0;
+        entry->weight = 0;
     }
     if (word & CPOOL__LEAKED)
         cpool__report_return(pool, entry);
@@ -4752,11 +4817,6 @@ void *cpool_detach(cpool_lease *lease) {
  * tries the lane's hot entry, then its ring, then the shelves. It makes the checks that the hit
  * leaves out, and records in the latch for how long hits may rely on them. */
 
-/* Hits allowed between two claims, so that hold times are sampled even when no clock is read. */
-#define CPOOL__STRIDE 4096
-/* Each thread times a burst of loans this often, and they stand for its untimed ones before. */
-#define CPOOL__SAMPLE_BURST 8
-#define CPOOL__SAMPLE_PERIOD (64 * CPOOL__MS)
 /* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
 #define CPOOL__OWN_WAIT (1000 * CPOOL__US)
 /* A caller that can probe on its own thread stops looking for a fresh connection after these. */
@@ -4880,10 +4940,16 @@ static inline struct cpool__entry *cpool__claim(cpool *pool, struct cpool__lane 
 static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entry,
                                     const struct cpool__claim *claim, bool *tended) {
     struct cpool__lane *lane = claim->lane;
-    int64_t stride = CPOOL__STRIDE;
+    entry->weight = cpool__sample_weight(&lane->sampler, lane->head.acquired, claim->now);
+    if (entry->weight) {
+        entry->sampled = claim->coarse ? cpool__now() : claim->now;
+        *tended = true;
+    }
+    int64_t stride = (int64_t)(lane->sampler.due - lane->head.acquired) - 1;
     if (claim->contended) {
-        stride = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
-        *tended |= !stride;
+        int64_t turn = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
+        *tended |= !turn;
+        stride = cpool__min(stride, turn);
     }
     if (claim->terms.maximum_uses) {
         int64_t left = claim->terms.maximum_uses - (int64_t)cpool__uses(entry, claim->word) - 1;
@@ -4891,18 +4957,7 @@ static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entr
         *tended |= entry->spent;
         stride = cpool__min(stride, left - 1);
     }
-    if (claim->now >= lane->next_samples) {
-        lane->next_samples = claim->now + CPOOL__SAMPLE_PERIOD;
-        lane->samples_left = CPOOL__SAMPLE_BURST;
-    }
-    if (lane->samples_left) {
-        entry->weight = 1 + (lane->head.acquired - lane->accounted) / lane->samples_left--;
-        lane->accounted += entry->weight;
-        entry->sampled = claim->coarse ? cpool__now() : claim->now;
-        *tended = true;
-    }
-    return pool->hooked || claim->terms.precise || claim->outdated || lane->samples_left ? 0
-                                                                                         : stride;
+    return pool->hooked || claim->terms.precise || claim->outdated ? 0 : stride;
 }
 
 static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entry *entry,
@@ -5679,7 +5734,8 @@ static void cpool__reset_in_child(cpool *pool) {
         cpool__vacate(pool, entry);
     }
     for (struct cpool__lane *lane = pool->lanes; lane; lane = lane->older) {
-        lane->head.acquired = lane->accounted = 0;
+        lane->head.acquired = 0;
+        lane->sampler = (struct cpool__sampler){0};
         cpool__ring_init(&lane->ring);
         cpool__epoch_join(&pool->epoch, &lane->reader); /* its thread may have been in a section */
     }

@@ -5,11 +5,6 @@
  * tries the lane's hot entry, then its ring, then the shelves. It makes the checks that the hit
  * leaves out, and records in the latch for how long hits may rely on them. */
 
-/* Hits allowed between two claims, so that hold times are sampled even when no clock is read. */
-#define CPOOL__STRIDE 4096
-/* Each thread times a burst of loans this often, and they stand for its untimed ones before. */
-#define CPOOL__SAMPLE_BURST 8
-#define CPOOL__SAMPLE_PERIOD (64 * CPOOL__MS)
 /* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
 #define CPOOL__OWN_WAIT (1000 * CPOOL__US)
 /* A caller that can probe on its own thread stops looking for a fresh connection after these. */
@@ -133,10 +128,16 @@ static inline struct cpool__entry *cpool__claim(cpool *pool, struct cpool__lane 
 static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entry,
                                     const struct cpool__claim *claim, bool *tended) {
     struct cpool__lane *lane = claim->lane;
-    int64_t stride = CPOOL__STRIDE;
+    entry->weight = cpool__sample_weight(&lane->sampler, lane->head.acquired, claim->now);
+    if (entry->weight) {
+        entry->sampled = claim->coarse ? cpool__now() : claim->now;
+        *tended = true;
+    }
+    int64_t stride = (int64_t)(lane->sampler.due - lane->head.acquired) - 1;
     if (claim->contended) {
-        stride = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
-        *tended |= !stride;
+        int64_t turn = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
+        *tended |= !turn;
+        stride = cpool__min(stride, turn);
     }
     if (claim->terms.maximum_uses) {
         int64_t left = claim->terms.maximum_uses - (int64_t)cpool__uses(entry, claim->word) - 1;
@@ -144,18 +145,7 @@ static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entr
         *tended |= entry->spent;
         stride = cpool__min(stride, left - 1);
     }
-    if (claim->now >= lane->next_samples) {
-        lane->next_samples = claim->now + CPOOL__SAMPLE_PERIOD;
-        lane->samples_left = CPOOL__SAMPLE_BURST;
-    }
-    if (lane->samples_left) {
-        entry->weight = 1 + (lane->head.acquired - lane->accounted) / lane->samples_left--;
-        lane->accounted += entry->weight;
-        entry->sampled = claim->coarse ? cpool__now() : claim->now;
-        *tended = true;
-    }
-    return pool->hooked || claim->terms.precise || claim->outdated || lane->samples_left ? 0
-                                                                                         : stride;
+    return pool->hooked || claim->terms.precise || claim->outdated ? 0 : stride;
 }
 
 static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entry *entry,

@@ -33,6 +33,7 @@
 #include "heap.h"
 #include "timing.h"
 #include "backoff.h"
+#include "sampling.h"
 #include "histogram.h"
 #include "pool.h"
 #include "signals.h"

@@ -40,7 +40,8 @@ static void cpool__reset_in_child(cpool *pool) {
         cpool__vacate(pool, entry);
     }
     for (struct cpool__lane *lane = pool->lanes; lane; lane = lane->older) {
-        lane->head.acquired = lane->accounted = 0;
+        lane->head.acquired = 0;
+        lane->sampler = (struct cpool__sampler){0};
         cpool__ring_init(&lane->ring);
         cpool__epoch_join(&pool->epoch, &lane->reader); /* its thread may have been in a section */
     }

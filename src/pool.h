@@ -6,6 +6,7 @@
 #include "kit.h"
 #include "list.h"
 #include "os.h"
+#include "sampling.h"
 /* The pool's data, and who may write each part. */
 
 /* Invariants are checked only where CPOOL_DEBUG is defined: a library must not abort its host. */
@@ -46,8 +47,8 @@ struct cpool__entry {
     cpool_verdict verdict; /* the adapter's last word on it */
     int descriptor;        /* to wait on while that is CPOOL_PENDING */
     void *state;
-    int64_t sampled;     /* when this loan began, if it is a sample for `hold` */
-    uint64_t weight;     /* for how many loans it then stands */
+    uint32_t weight;     /* for how many loans this one stands in `hold`, or 0; */
+    int64_t sampled;     /* and if any, when it began */
     uint64_t lap;        /* the generation at which it last began to count loans, */
     int64_t lap_start;   /* and when */
     int64_t brisk_until; /* while its hits are BIASED */
@@ -99,11 +100,9 @@ struct cpool__rules {
 /* Written only by its thread. When that exits, the lane waits for another. */
 struct cpool__lane {
     struct cpool__lane_head head;
-    uint32_t shelf;          /* where its next search starts */
-    uint32_t sweeps;         /* the pool's, when that was chosen */
-    uint32_t samples_left;   /* in this burst of hold-time samples */
-    int64_t next_samples;    /* when the next burst may start */
-    uint64_t accounted;      /* its loans that samples have stood for */
+    uint32_t shelf;  /* where its next search starts */
+    uint32_t sweeps; /* the pool's, when that was chosen */
+    struct cpool__sampler sampler;
     int64_t turn_start;      /* when the queue last served this thread; 0 once it hands over */
     uint64_t turn_first;     /* head.acquired at that time */
     struct cpool__ring ring; /* hints: what it released besides the hot one */

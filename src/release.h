@@ -19,10 +19,15 @@ static void cpool__hand_over(cpool *pool, struct cpool__entry *entry, struct cpo
         lane->turn_start = 0;
     cpool__lock(pool);
     int64_t now = cpool__now();
-    if (prompt)
-        cpool__offer(pool, entry, now);
-    else if (!cpool__retire_if_due(pool, entry, now))
-        cpool__shelve(entry);
+    if (!cpool__retire_if_due(pool, entry, now)) {
+        struct cpool__waiter *own = cpool__own_request(pool);
+        if (own && cpool__suits(pool, own, entry, now))
+            cpool__grant(pool, own, entry, now);
+        else if (prompt)
+            cpool__offer(pool, entry, now);
+        else
+            cpool__shelve(entry);
+    }
     cpool__dispatch_and_unlock(pool, now);
     cpool__pace.left_at = cpool__now(); /* after the wake-up, which may have preempted us */
 }
@@ -133,9 +138,9 @@ cpool_status cpool__end_slowly(enum cpool__ending ending, struct cpool__latch *l
 
     if (ticket & CPOOL__BIASED) /* the next loan decides afresh; see cpool__intrude */
         CPOOL__STORE(&latch->checkpoint, 0, RELAXED);
-    if (entry->sampled) {
+    if (entry->weight) {
         cpool__histogram_record(&entry->hold, cpool__now() - entry->sampled, entry->weight);
-        entry->sampled = 0;
+        entry->weight = 0;
     }
     if (word & CPOOL__LEAKED)
         cpool__report_return(pool, entry);

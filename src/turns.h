@@ -14,6 +14,8 @@
 /* "Straight back" is this soon, this many times in a row. */
 #define CPOOL__PROMPT_GAP (3 * CPOOL__US)
 #define CPOOL__PROMPT_STREAK 8
+/* How far down the queue a loop looks for a request of its own. */
+#define CPOOL__OWN_REQUEST_SEARCH 256
 
 /* Not in the lane: a release notes the time after the pool may have been freed. */
 static __thread struct {
@@ -62,6 +64,21 @@ static bool cpool__may_overtake(const cpool *pool, const struct cpool__lane *lan
 
 static bool cpool__may_keep(const struct cpool__lane *lane, int64_t now) {
     return cpool__is_prompt() && cpool__in_turn(lane, CPOOL__TURN, now);
+}
+
+/* Under the lock: the request of the calling thread's own loop that may have a connection which
+ * that thread has released, or NULL. Another loop would leave it idle until woken, so its requests
+ * are passed over, but only for one that came less than CPOOL__LONG_TURN after them. */
+static struct cpool__waiter *cpool__own_request(cpool *pool) {
+    struct cpool__waiter *waiter = pool->paused ? NULL : cpool__oldest(pool);
+    int64_t latest = waiter ? waiter->since + CPOOL__LONG_TURN : 0;
+    for (int left = CPOOL__OWN_REQUEST_SEARCH;
+         left && waiter && waiter->loop && waiter->since < latest; left--) {
+        if (waiter->loop->thread == cpool__table.thread && !waiter->loop->stalled)
+            return waiter;
+        waiter = cpool__waiter_of(waiter->link.next);
+    }
+    return NULL;
 }
 
 /* How many loans may pass before the turn's clock is read again: a few times those so far, and no

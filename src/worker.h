@@ -69,7 +69,6 @@ static void cpool__open(cpool *pool, struct cpool__entry *entry) {
     entry->state = NULL;
     entry->verdict = CPOOL_READY;
     entry->unchanged = entry->spent = entry->probe_sent = false;
-    entry->sampled = 0;
     cpool_call call = {.deadline_ns = entry->deadline};
     void *conn = NULL;
     bool unwanted = cpool__word(entry) & CPOOL__DOOMED;
