@@ -6,7 +6,7 @@ FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 # For a longer search: make fuzz FUZZ_OPTIONS=-max_total_time=600
 FUZZ_OPTIONS = -seed=1 -runs=$(FUZZ_RUNS)
 FUZZ_RUNS := 5000
-fuzz/duration: FUZZ_RUNS := 50000
+fuzz/duration fuzz/url: FUZZ_RUNS := 50000
 
 tidy/tests/fuzz/%: LINT_FLAGS := -D_GNU_SOURCE
 
@@ -20,6 +20,8 @@ fuzz-packages: tool-packages
 
 build/fuzz/policy_file: tools/policy_file.c tools/settings_file.c tools/command.c $(wildcard tools/*.h)
 build/fuzz/policy_file: FUZZ_LIBS := -linih -ljansson
+build/fuzz/url: $(wildcard adapters/*.h)
+build/fuzz/url: FUZZ_LIBS := -lhiredis -lmariadb -luriparser $(CORE_LIBS)
 
 build/fuzz/%: tests/fuzz/%.c tests/fuzz/require.h $(HEADERS) | fuzz-packages
 	@mkdir -p $(@D)
