@@ -75,6 +75,21 @@ static error_t read_flag(int key, char *text, struct argp_state *state) {
     }
 }
 
+/* A setting that the environment changes no longer comes from a line of the file. */
+static cpool_status apply_environment(const request *asked, cpool_policy *policy,
+                                      cpool_error *error) {
+    char before[1024], after[1024], *rest;
+    cpool_policy_print(policy, before, sizeof before);
+    if (cpool_policy_from_environment(policy, asked->environment, error))
+        return CPOOL_INVALID;
+    cpool_policy_print(policy, after, sizeof after);
+    char *old = before;
+    for (char *line = strtok_r(after, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        if (strcmp(line, strsep(&old, "\n")) != 0)
+            json_object_deln(asked->file.lines, line, strcspn(line, " "));
+    return CPOOL_OK;
+}
+
 static cpool_status load_policy(const request *asked, cpool_policy *policy, cpool_error *error) {
     if (asked->file.name) {
         settings list;
@@ -84,7 +99,7 @@ static cpool_status load_policy(const request *asked, cpool_policy *policy, cpoo
         if (failed)
             return CPOOL_INVALID;
     }
-    if (asked->environment && cpool_policy_from_environment(policy, asked->environment, error))
+    if (asked->environment && apply_environment(asked, policy, error))
         return CPOOL_INVALID;
     return cpool_policy_check(policy, error);
 }

@@ -28,8 +28,8 @@ static int64_t number_at(const PGresult *result, int row, int column) {
     return strtoll(PQgetvalue(result, row, column), NULL, 10);
 }
 
-/* Settings come from pg_settings, where one that this version lacks is no error. The adapter's
- * sessions change none of them. Superusers are exempt from the limits of roles and databases. */
+/* In pg_settings, a setting that this version lacks is no error. Superusers are exempt from the
+ * limits of roles and databases. */
 static cpool_status read_limits(void *conn, server_limits *limits, cpool_error *error) {
     PGresult *result =
         ask(conn,

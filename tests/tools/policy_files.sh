@@ -57,7 +57,8 @@ run 1 check --policy two.properties && complains --prefix
 reads_as_the_samples two.properties --prefix spring.datasource.main.hikari
 
 DB_POOL_MINIMUM_IDLE=7 run 0 check --json --policy .env --environment DB_POOL
-holds '.policy.minimum_idle == 7 and .policy.maximum_pool_size == 20'
+holds '.policy.minimum_idle == 7 and .policy.maximum_pool_size == 20
+    and .lines.minimum_idle == null and .lines.maximum_pool_size == 6'
 DB_POOL_MINIMUM_IDEL=7 run 1 check --environment DB_POOL && complains 'nearest is minimum_idle'
 
 printf 'max_lifetime=1800\nidle_timeout=forever' >short && run 0 check --json --policy short
