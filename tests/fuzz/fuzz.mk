@@ -20,8 +20,8 @@ fuzz-packages: tool-packages
 
 build/fuzz/policy_file: tools/policy_file.c tools/settings_file.c tools/command.c $(wildcard tools/*.h)
 build/fuzz/policy_file: FUZZ_LIBS := -linih -ljansson
-build/fuzz/url: $(wildcard adapters/*.h)
-build/fuzz/url: FUZZ_LIBS := -lhiredis -lmariadb -luriparser $(CORE_LIBS)
+build/fuzz/url: tools/library.c $(wildcard adapters/*.h)
+build/fuzz/url: FUZZ_LIBS = $(TOOL_LIBS)
 
 build/fuzz/%: tests/fuzz/%.c tests/fuzz/require.h $(HEADERS) | fuzz-packages
 	@mkdir -p $(@D)

@@ -1,6 +1,5 @@
 /* Input: a URL, and after a newline Redis's setup commands. Making an adapter only parses: nothing
  * is resolved or opened. A refusal has a reason, and frees what it took. */
-#define CPOOL_IMPLEMENTATION
 #include "cpool_mariadb.h"
 #include "cpool_redis.h"
 #include "require.h"
