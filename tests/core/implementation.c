@@ -1,0 +1,4 @@
+#include "support/seam.h"
+
+#define CPOOL_IMPLEMENTATION
+#include "cpool.h"
