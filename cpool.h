@@ -2162,6 +2162,9 @@ static inline uint32_t cpool__sample_weight(struct cpool__sampler *sampler, uint
     if (elapsed < CPOOL__SAMPLES_TOO_CLOSE)
         sampler->mean_run =
             (uint32_t)cpool__min(2 * (int64_t)sampler->mean_run, CPOOL__LONGEST_MEAN_RUN);
+    else /* a run that lasts too long is abandoned, and its loans go uncounted */
+        sampler->mean_run =
+            (uint32_t)cpool__min(sampler->mean_run, 1 + weight * CPOOL__MS / elapsed);
     cpool__draw_run(sampler, loan + 1, now);
     return weight;
 }
