@@ -25,8 +25,8 @@ typedef struct cpool_tcp_options {
     /* One round trip. Without it, a probe finds a peer that hung up but not one that went silent.
      */
     cpool_protocol_callback *validate;
-    /* Runs after each cpool_release. Without it the pool cannot know of a reply that is still on
-     * its way, so end an unfinished exchange with cpool_evict. */
+    /* Runs after each cpool_release. Without it, that closes a connection whose borrower is seen to
+     * have spoken last; end any unfinished exchange with cpool_evict all the same. */
     cpool_protocol_callback *reset;
     void *ctx; /* for the callbacks */
 } cpool_tcp_options;
@@ -64,7 +64,8 @@ typedef struct cpool__tcp {
 
 typedef struct cpool__tcp_session {
     int descriptor;
-    cpool__socket_mode mode; /* as the first borrower found it */
+    cpool__socket_mode mode;       /* as the first borrower found it */
+    cpool__socket_traffic traffic; /* before this loan, if there is no reset callback */
 } cpool__tcp_session;
 
 static void *cpool__tcp_wrap(void *ctx, int descriptor, cpool_call *call) {
@@ -84,7 +85,9 @@ static cpool__peer cpool__tcp_check(void *conn, int descriptor) {
 
 static cpool_verdict cpool__tcp_on_acquire(void *ctx, void *conn, cpool_call *call) {
     const cpool__tcp *tcp = ctx;
-    const cpool__tcp_session *session = call->state;
+    cpool__tcp_session *session = call->state;
+    if (!tcp->options.reset)
+        session->traffic = cpool__socket_get_traffic(session->descriptor);
     cpool__peer peer = tcp->layer.check(conn, session->descriptor);
     if (peer == CPOOL__PEER_QUIET)
         return CPOOL_READY;
@@ -101,6 +104,8 @@ static cpool_verdict cpool__tcp_on_release(void *ctx, void *conn, cpool_call *ca
         return CPOOL_READY;
     if (tcp->options.reset)
         return CPOOL_NEEDS_RESET;
+    if (cpool__socket_spoke_last(session->descriptor, &session->traffic))
+        return cpool__call_broken(call, "a reply may still be on its way");
     cpool__socket_set_mode(session->descriptor, &session->mode);
     return CPOOL_READY;
 }

@@ -23,6 +23,27 @@ Test(tcp, a_host_and_a_port_are_enough) {
     check_serves(pool, 2);
 }
 
+Test(tcp, without_a_reset_a_reply_on_its_way_still_reaches_no_other_borrower) {
+    through_relay((target){0});
+    cpool_tcp_options options = {.host = "127.0.0.1", .port = relay_port(wire)};
+    cpool *pool = keep(cpool_tcp_create(&options, &policy, NULL));
+    for (uint64_t created = 1; created <= 2; created++) {
+        check_serves(pool, created);
+        cpool_lease lease = borrow(pool);
+        if (created == 2) { /* after an exchange that was finished */
+            CHECK_TEXT(ASK(lease.conn, "first"), "first");
+            pause_ms(25);
+        }
+        relay_command(wire, RELAY_HOLD_REPLIES);
+        CHECK(subject->send(lease.conn, "theirs"));
+        give_back(&lease, false);
+        lease = borrow(pool);
+        relay_command(wire, RELAY_FORWARD);
+        CHECK_TEXT(ASK(lease.conn, "mine"), "mine");
+        give_back(&lease, false);
+    }
+}
+
 Test(tcp, a_bad_host_or_port_is_refused) {
     const char *const *host =
         LIST("", "tcp://localhost", "localhost:80", ("u:" MARKER "@localhost"));
