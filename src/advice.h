@@ -16,7 +16,7 @@ typedef struct cpool__traffic {
     double wait_seconds; /* a loan, leaving out the time spent opening */
     uint64_t loans, samples, leaks;
     uint64_t turned_away;     /* because every connection was busy */
-    uint64_t failed;          /* because no connection worked */
+    uint64_t failed;          /* because no connection worked, or the pool was paused */
     uint32_t lent_throughout; /* at most: the fewer of those lent at each end */
 } cpool__traffic;
 
@@ -33,13 +33,15 @@ static cpool__traffic cpool__measure_traffic(const cpool_metrics *before,
         before->stats.created > after->stats.created)
         before = &start;
 #define CPOOL__GROWTH(member) cpool__growth(before->member, after->member)
+    uint64_t paused = CPOOL__GROWTH(stats.timeouts_paused);
     cpool__traffic traffic = {
         .seconds = (double)(after->uptime_ns - before->uptime_ns) / 1e9,
         .loans = CPOOL__GROWTH(stats.acquired),
         .leaks = CPOOL__GROWTH(stats.leaks),
-        .turned_away = CPOOL__GROWTH(stats.timeouts_exhausted) + CPOOL__GROWTH(stats.overloads),
-        .failed =
-            CPOOL__GROWTH(stats.timeouts_unusable) + CPOOL__GROWTH(stats.timeouts_connect_failed),
+        .turned_away = cpool__growth(paused, CPOOL__GROWTH(stats.timeouts_exhausted)) +
+                       CPOOL__GROWTH(stats.overloads),
+        .failed = CPOOL__GROWTH(stats.timeouts_unusable) +
+                  CPOOL__GROWTH(stats.timeouts_connect_failed) + paused,
         .lent_throughout = before->stats.acquired && before->stats.active < after->stats.active
                                ? before->stats.active
                                : after->stats.active};
@@ -83,7 +85,8 @@ static cpool_finding cpool__judge_health(const cpool_advice *advice, const cpool
     }
     if (traffic->failed > traffic->turned_away) {
         cpool__sink_add(say,
-                        "%llu callers timed out on connections that were dead or would not open. "
+                        "%llu callers timed out in a pause, or on connections that were dead or "
+                        "would not open. "
                         "Look at the server and the network; no size cures that.",
                         (unsigned long long)traffic->failed);
         return CPOOL_ADVICE_UNAVAILABLE;

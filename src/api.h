@@ -254,8 +254,9 @@ typedef struct cpool_stats {
     bool paused;
     /* Since creation. */
     uint64_t timeouts_exhausted, timeouts_unusable, timeouts_connect_failed;
-    uint64_t overloads; /* callers refused with CPOOL_OVERLOADED */
-    uint64_t waited;    /* acquires that succeeded after queueing */
+    uint64_t timeouts_paused; /* the part of timeouts_exhausted that a pause caused */
+    uint64_t overloads;       /* callers refused with CPOOL_OVERLOADED */
+    uint64_t waited;          /* acquires that succeeded after queueing */
     uint64_t open_failures, rollbacks;
     uint64_t closed_for[CPOOL_CLOSE_REASONS];
 } cpool_stats;

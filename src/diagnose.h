@@ -30,6 +30,7 @@ static cpool_status cpool__count_timeout(cpool *pool, int64_t since, int64_t now
     cpool_status cause = cpool__cause(pool, since, now);
     pool->counters.timeouts++;
     pool->counters.timeouts_exhausted += cause == CPOOL_EXHAUSTED;
+    pool->counters.timeouts_paused += pool->paused;
     pool->counters.timeouts_unusable += cause == CPOOL_UNUSABLE;
     pool->counters.timeouts_connect_failed += cause == CPOOL_CONNECT_FAILED;
     return cause;

@@ -89,6 +89,9 @@ Test(advice, a_failing_server_or_a_pause_is_not_a_matter_of_size) {
     expect(judge(failing), "unavailable", "3 callers");
     paused.stats.paused = true;
     expect(judge(paused), "unavailable", "paused");
+    cpool_metrics resumed = minute_of(4, 390, 10, 0);
+    resumed.stats.timeouts_exhausted = resumed.stats.timeouts_paused = 7;
+    expect(judge(resumed), "unavailable", "7 callers");
 }
 
 Test(advice, too_little_traffic_gives_no_verdict) {
