@@ -1077,8 +1077,9 @@ typedef struct cpool_stats {
     bool paused;
     /* Since creation. */
     uint64_t timeouts_exhausted, timeouts_unusable, timeouts_connect_failed;
-    uint64_t overloads; /* callers refused with CPOOL_OVERLOADED */
-    uint64_t waited;    /* acquires that succeeded after queueing */
+    uint64_t timeouts_paused; /* the part of timeouts_exhausted that a pause caused */
+    uint64_t overloads;       /* callers refused with CPOOL_OVERLOADED */
+    uint64_t waited;          /* acquires that succeeded after queueing */
     uint64_t open_failures, rollbacks;
     uint64_t closed_for[CPOOL_CLOSE_REASONS];
 } cpool_stats;
@@ -3785,6 +3786,7 @@ static cpool_status cpool__count_timeout(cpool *pool, int64_t since, int64_t now
     cpool_status cause = cpool__cause(pool, since, now);
     pool->counters.timeouts++;
     pool->counters.timeouts_exhausted += cause == CPOOL_EXHAUSTED;
+    pool->counters.timeouts_paused += pool->paused;
     pool->counters.timeouts_unusable += cause == CPOOL_UNUSABLE;
     pool->counters.timeouts_connect_failed += cause == CPOOL_CONNECT_FAILED;
     return cause;
@@ -6108,7 +6110,7 @@ typedef struct cpool__traffic {
     double wait_seconds; /* a loan, leaving out the time spent opening */
     uint64_t loans, samples, leaks;
     uint64_t turned_away;     /* because every connection was busy */
-    uint64_t failed;          /* because no connection worked */
+    uint64_t failed;          /* because no connection worked, or the pool was paused */
     uint32_t lent_throughout; /* at most: the fewer of those lent at each end */
 } cpool__traffic;
 
@@ -6125,13 +6127,15 @@ static cpool__traffic cpool__measure_traffic(const cpool_metrics *before,
         before->stats.created > after->stats.created)
         before = &start;
 #define CPOOL__GROWTH(member) cpool__growth(before->member, after->member)
+    uint64_t paused = CPOOL__GROWTH(stats.timeouts_paused);
     cpool__traffic traffic = {
         .seconds = (double)(after->uptime_ns - before->uptime_ns) / 1e9,
         .loans = CPOOL__GROWTH(stats.acquired),
         .leaks = CPOOL__GROWTH(stats.leaks),
-        .turned_away = CPOOL__GROWTH(stats.timeouts_exhausted) + CPOOL__GROWTH(stats.overloads),
-        .failed =
-            CPOOL__GROWTH(stats.timeouts_unusable) + CPOOL__GROWTH(stats.timeouts_connect_failed),
+        .turned_away = cpool__growth(paused, CPOOL__GROWTH(stats.timeouts_exhausted)) +
+                       CPOOL__GROWTH(stats.overloads),
+        .failed = CPOOL__GROWTH(stats.timeouts_unusable) +
+                  CPOOL__GROWTH(stats.timeouts_connect_failed) + paused,
         .lent_throughout = before->stats.acquired && before->stats.active < after->stats.active
                                ? before->stats.active
                                : after->stats.active};
@@ -6175,7 +6179,8 @@ static cpool_finding cpool__judge_health(const cpool_advice *advice, const cpool
     }
     if (traffic->failed > traffic->turned_away) {
         cpool__sink_add(say,
-                        "%llu callers timed out on connections that were dead or would not open. "
+                        "%llu callers timed out in a pause, or on connections that were dead or "
+                        "would not open. "
                         "Look at the server and the network; no size cures that.",
                         (unsigned long long)traffic->failed);
         return CPOOL_ADVICE_UNAVAILABLE;
