@@ -97,7 +97,7 @@ static void init_ring_near_wrap(ck_ring_t *ring, unsigned size) {
 #define ck_epoch_call(...) (step(), ck_epoch_call(__VA_ARGS__))
 #define ck_epoch_poll(...) (step(), ck_epoch_poll(__VA_ARGS__))
 
-#define CPOOL__BRISK_LOANS 0
+#define CPOOL__ALWAYS_BRISK
 #define CPOOL_DEBUG
 #define CPOOL_IMPLEMENTATION
 #include "cpool.h"
@@ -112,4 +112,14 @@ void start_near_wrap(cpool *pool) {
     }
     pool->epoch.epoch = pool->bell = pool->changes = pool->sweeps = UINT32_MAX;
     pool->refusals = pool->backoff.round = UINT32_MAX;
+}
+
+/* It only looks, and outside the simulation. */
+__attribute__((no_sanitize("thread"))) bool has_hits_ahead(const cpool *pool, unsigned hits) {
+    uint32_t index = pool->index;
+    const struct cpool__lane_head *lane =
+        index < cpool__table.size ? cpool__table.lanes[index] : NULL;
+    const struct cpool__latch *latch = lane ? lane->hot : NULL;
+    return latch && latch->checkpoint > latch->word + hits * CPOOL__GENERATION &&
+           !(latch->word & CPOOL__COLD) && (bool)(latch->lent & CPOOL__BIASED) == biased;
 }
