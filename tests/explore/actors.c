@@ -1,12 +1,15 @@
 /* The names in parentheses are the pool's real functions. They contain the same inlined hit as its
  * macros, and were compiled for the simulated machine. */
 #include "actors.h"
+#include "choices.h"
+#include "subject.h"
 
 #include <inttypes.h>
 
 #define LOANS 1024
-/* Loans after which a thread is past its first hold-time samples, and so gets hits. */
-#define PRIMING_LOANS 10
+/* Loans within which a thread is past its first hold-time samples, and so gets a run of hits. */
+#define PRIMING_LOANS 24
+#define PRIMED_HITS 4
 
 static struct loan loans[LOANS];
 static unsigned loans_used;
@@ -143,8 +146,9 @@ static void prime(struct actor *actor, int64_t unused) {
     (void)unused;
     cycle(actor, 1, 0);
     block(NULL, now + 10 * US);
-    for (int left = PRIMING_LOANS; left; left--)
+    for (int left = PRIMING_LOANS; left && !has_hits_ahead(world.pool, PRIMED_HITS); left--)
         cycle(actor, 1, 0);
+    REQUIRE(open_choices || has_hits_ahead(world.pool, PRIMED_HITS), "a prelude leads to no hits");
 }
 
 /* Comes straight back after each loan, which earns turns. */
@@ -164,9 +168,16 @@ static void use_freezably(struct actor *actor, int64_t unused) {
 }
 
 static void use_lock_free(struct actor *actor, int64_t unused) {
+    (void)unused;
     uint64_t before = kernel_calls[self];
-    prime(actor, unused);
+    for (int left = PRIMING_LOANS; left; left--)
+        cycle(actor, 1, 0);
     REQUIRE(kernel_calls[self] == before, "a warm cycle locks, allocates or calls the kernel");
+}
+
+static void expect_loans(struct actor *actor, int64_t count) {
+    (void)actor;
+    REQUIRE(world.acquired == (uint64_t)count, "waiters are served out of order");
 }
 
 /* ---- Event loops ----------------------------------------------------------------------------- */
@@ -329,6 +340,13 @@ static void set_window(struct actor *actor, int64_t window_ms) {
     set_policy(&policy);
 }
 
+static void set_uses(struct actor *actor, int64_t uses) {
+    (void)actor;
+    cpool_policy policy = world.policy;
+    policy.maximum_uses = (uint32_t)uses;
+    set_policy(&policy);
+}
+
 static void warm(struct actor *actor, int64_t timeout_ms) {
     (void)actor;
     struct attempt attempt = begin_attempt(timeout_ms);
@@ -390,6 +408,7 @@ const struct verb verbs[] = {{"acquire", acquire, 24, {0, 1, 30, 200}, false},
                              {"sprint", sprint, 2, {3, 12, 16, 40}, false},
                              {"freezable", use_freezably, 0, {0}, false},
                              {"lock-free", use_lock_free, 0, {0}, false},
+                             {"nth", expect_loans, 0, {0}, false},
                              {"open", open_loop, 0, {0}, false},
                              {"request", request, 10, {0, 1, 30, 200}, false},
                              {"collect", collect, 10, {0}, false},
@@ -402,6 +421,7 @@ const struct verb verbs[] = {{"acquire", acquire, 24, {0, 1, 30, 200}, false},
                              {"resize", resize, 8, {1, 1, 2, 3}, true},
                              {"lifetime", set_lifetime, 2, {0, 10, 70, 1000}, true},
                              {"window", set_window, 2, {0, 2, 70, CPOOL_FOREVER}, true},
+                             {"uses", set_uses, 1, {0, 2, 8, 16}, true},
                              {"warm", warm, 2, {0, 1, 30, 200}, false},
                              {"stats", read_stats, 2, {0}, false},
                              {"sleep", sleep_for, 12, {100, 1500, 12000, 90000}, false},

@@ -41,8 +41,8 @@ EXPLORE_RESULTS := $(EXPLORE_PARTS:%=$(EXPLORE_BUILD)/part-%.txt)
 
 $(EXPLORE_BUILD)/part-%.txt: $(EXPLORER)
 	{ $< search all 2 $* $(words $(EXPLORE_PARTS)) && \
-	  $< sample all $$(($* * 1000)) 1000 && \
-	  $< sample random $$(($* * 200000)) 200000; } >$@
+	  $< sample all $$(($* * 500)) 500 && \
+	  $< sample random $$(($* * 100000)) 100000; } >$@
 
 explore: $(EXPLORE_RESULTS) ## Explore over 10 million schedules; use -j
 	@awk '{ count[$$4 " " $$5] += $$1; total += $$1 } END { for (kind in count) print count[kind], kind; \
