@@ -3350,11 +3350,15 @@ static void cpool__begin_thread(cpool *pool, const char *name) {
  * parties do this: the patrol, for a waiter or a closing, while the entry stays listed; and a
  * thread that ends another's loan. The first such end stops biasing in that pool for good. */
 
-/* A connection is brisk for two laps after it made this many loans within one. */
-#ifndef CPOOL__BRISK_LOANS
+/* A connection is brisk for two laps after it made this many loans within one. Tests define
+ * CPOOL__ALWAYS_BRISK to reach biased loans at once. */
+#ifdef CPOOL__ALWAYS_BRISK
+#define CPOOL__BRISK_LOANS 0
+#define CPOOL__LAP (CPOOL_FOREVER / 4)
+#else
 #define CPOOL__BRISK_LOANS 1024
-#endif
 #define CPOOL__LAP (4 * CPOOL__MS)
+#endif
 
 enum cpool__bias {
     CPOOL__BIAS_ASKED = 1,
