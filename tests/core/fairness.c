@@ -53,6 +53,60 @@ SIMULATED(fairness, a_brisk_connection_reaches_a_waiter_whether_lent_or_idle) {
     }
 }
 
+static _Atomic uint32_t cue;
+
+static void release_on_cue(task *self) {
+    if (self->argument)
+        heat();
+    cpool_lease *lease = take();
+    while (!cue)
+        clock_wait(&cue, false, INT64_MAX);
+    release(lease);
+}
+
+static void give_cue(void) {
+    cue = true;
+    clock_wake(&cue, 1);
+    clock_settle();
+}
+
+/* A caller reads the clock before its search, and again as it joins the queue. */
+SIMULATED(fairness, a_release_between_the_search_and_the_queue_is_not_missed) {
+    for (int brisk = 0; brisk < 2; brisk++)
+        for (int reading = 1; reading <= 2; reading++) {
+            start(1);
+            cycle();
+            cue = false;
+            spawn(release_on_cue, brisk ? &server : NULL);
+            clock_settle();
+            mark();
+            clock_interrupt_reading(reading, give_cue);
+            expect_ok(attempt(1000));
+            expect_between(elapsed(), 0, 1);
+            stop();
+        }
+}
+
+static void freeze(void) {
+    clock_sleep(1000);
+}
+
+static void freeze_in_a_hit(task *self) {
+    (void)self;
+    heat();
+    clock_interrupt_reading(1, freeze);
+    cycle();
+}
+
+SIMULATED(fairness, a_thread_frozen_in_a_hit_delays_nobody) {
+    start(1);
+    task *frozen = spawn(freeze_in_a_hit, NULL);
+    clock_settle();
+    fill(1);
+    expect(!frozen->done && !elapsed());
+    join(frozen);
+}
+
 static atomic_bool finished;
 
 /* Holds each loan for the given nanoseconds, and asks again at once. */

@@ -513,7 +513,7 @@ SIMULATED(loops, a_hundred_thousand_requests_queue_cancel_and_expire_in_logarith
               NULL);
     mprotect(crowd, CROWD * sizeof *crowd, PROT_NONE);
     for (int i = 1; i <= 10; i++) {
-        cpool_request *request = &crowd[i * 9001];
+        cpool_request *request = &crowd[(size_t)i * 9001];
         expect_ok(cpool_loop_cancel(loop, request));
         expect_cheap();
         enqueue(loop, 5000 + i, request);

@@ -63,7 +63,7 @@ SIMULATED(settings, a_bad_duration_is_refused_by_name) {
     static const int64_t bad[] = {INT64_MIN, -1, 0};
     start(10);
     for (int i = 0; i < DURATIONS; i++)
-        for (int j = 0; j < 3 - durations[i].may_be_zero; j++) {
+        for (int j = 0; j < (durations[i].may_be_zero ? 2 : 3); j++) {
             *durations[i].value = bad[j];
             expect_refused(durations[i].name);
         }

@@ -36,6 +36,9 @@ static _Atomic uint64_t wakeups;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, sleeper) sleepers = TAILQ_HEAD_INITIALIZER(sleepers);
 
+static _Thread_local int readings_left;
+static _Thread_local void (*interruption)(void);
+
 static int64_t ask(int (*query)(clockid_t, struct timespec *), clockid_t clock) {
     struct timespec time;
     query(clock, &time);
@@ -63,13 +66,24 @@ bool clock_is_simulated(void) {
     return simulated;
 }
 
+void clock_interrupt_reading(int nth, void (*interrupt)(void)) {
+    readings_left = nth;
+    interruption = interrupt;
+}
+
+static int64_t read_simulated(void) {
+    if (readings_left && !--readings_left)
+        interruption();
+    return simulated_now;
+}
+
 int64_t clock_now(void) {
-    return simulated ? simulated_now : ask(clock_gettime, CLOCK_MONOTONIC);
+    return simulated ? read_simulated() : ask(clock_gettime, CLOCK_MONOTONIC);
 }
 
 int clock_read_coarse(int clock, struct timespec *time) {
     (void)clock;
-    *time = as_timespec(simulated_now / coarse_step * coarse_step);
+    *time = as_timespec(read_simulated() / coarse_step * coarse_step);
     return 0;
 }
 
@@ -144,6 +158,7 @@ static bool simulate_wait(sleeper *own, uint32_t expected) {
         wakeups++;
     }
     errno = saved;
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): its waker took it off the list */
     return !own->timed_out;
 }
 

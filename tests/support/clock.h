@@ -34,6 +34,9 @@ void clock_sleep(int64_t milliseconds);
 void clock_settle(void);
 /* Simulated time passes with no thread running, as when the process is stopped and continued. */
 void clock_jump(int64_t milliseconds);
+/* Runs `interrupt` on this thread just before its `nth` next reading of the simulated clock, from
+ * 1; with 0, never. A test can so stop a call of the pool's half way. */
+void clock_interrupt_reading(int nth, void (*interrupt)(void));
 /* How many simulated waits have ended on threads other than the driver. */
 uint64_t clock_wakeups(void);
 
