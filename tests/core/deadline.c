@@ -295,6 +295,7 @@ SIMULATED(work, stuck_calls_hold_up_no_other_connection) {
         (i % 3 ? release : evict)(leases[i]);
     for (int i = 0; i < 5; i++)
         take_within(100);
+    clock_sleep(100);
     expect_equal(server.validate.running + server.reset.running + server.close.running, 15);
 }
 

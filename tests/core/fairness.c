@@ -57,7 +57,7 @@ static _Atomic uint32_t cue;
 
 static void release_on_cue(task *self) {
     if (self->argument)
-        heat();
+        cycle_briskly();
     cpool_lease *lease = take();
     while (!cue)
         clock_wait(&cue, false, INT64_MAX);
@@ -75,7 +75,7 @@ SIMULATED(fairness, a_release_between_the_search_and_the_queue_is_not_missed) {
     for (int brisk = 0; brisk < 2; brisk++)
         for (int reading = 1; reading <= 2; reading++) {
             start(1);
-            cycle();
+            fill(1);
             cue = false;
             spawn(release_on_cue, brisk ? &server : NULL);
             clock_settle();
@@ -93,17 +93,19 @@ static void freeze(void) {
 
 static void freeze_in_a_hit(task *self) {
     (void)self;
-    heat();
+    cycle_briskly();
     clock_interrupt_reading(1, freeze);
     cycle();
 }
 
 SIMULATED(fairness, a_thread_frozen_in_a_hit_delays_nobody) {
     start(1);
+    fill(1);
     task *frozen = spawn(freeze_in_a_hit, NULL);
     clock_settle();
     fill(1);
     expect(!frozen->done && !elapsed());
+    expect_equal(stats().acquired, 10002);
     join(frozen);
 }
 

@@ -218,11 +218,14 @@ int cycle(void) {
     return id;
 }
 
-void heat(void) {
-    cycle();
-    clock_settle();
+void cycle_briskly(void) {
     for (int i = 0; i < 10000; i++)
         cycle();
+}
+
+void heat(void) {
+    fill(1);
+    cycle_briskly();
 }
 
 void fill(int count) {

@@ -80,7 +80,9 @@ void release_unchanged(cpool_lease *lease);
 void evict(cpool_lease *lease);
 /* One acquire and release. Returns the connection's id. */
 int cycle(void);
-/* Cycles one connection so briskly that the pool puts it on its fastest path. */
+/* Cycles one connection so briskly that the pool puts it on its fastest path. That path
+ * needs a pool that has been used and has settled, which `heat` sees to first. */
+void cycle_briskly(void);
 void heat(void);
 /* Holds this many loans at once, then releases them all. */
 void fill(int count);

@@ -138,7 +138,8 @@ static void drive(sleeper *own) {
     }
 }
 
-static bool simulate_wait(sleeper *own, uint32_t expected) {
+static bool simulate_wait(sleeper wait, uint32_t expected) {
+    sleeper *own = &wait;
     int saved = errno;
     pthread_mutex_lock(&lock);
     if (own->word && atomic_load((const _Atomic uint32_t *)own->word) != expected) {
@@ -164,7 +165,7 @@ static bool simulate_wait(sleeper *own, uint32_t expected) {
 
 bool clock_wait(const void *word, uint32_t expected, int64_t deadline) {
     if (simulated)
-        return simulate_wait(&(sleeper){.word = word, .deadline = deadline}, expected);
+        return simulate_wait((sleeper){.word = word, .deadline = deadline}, expected);
     struct timespec limit = as_timespec(deadline);
     return !syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, &limit, NULL,
                     FUTEX_BITSET_MATCH_ANY) ||
@@ -192,7 +193,7 @@ bool clock_await_input(int descriptor, int64_t deadline) {
     if (simulated)
         return poll(&input, 1, 0) > 0 ||
                (deadline > simulated_now &&
-                simulate_wait(&(sleeper){.input = &input, .deadline = deadline}, 0));
+                simulate_wait((sleeper){.input = &input, .deadline = deadline}, 0));
     int64_t left = deadline - clock_now();
     struct timespec limit = as_timespec(left > 0 ? left : 0);
     return ppoll(&input, 1, &limit, NULL) > 0;

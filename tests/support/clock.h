@@ -30,7 +30,8 @@ bool clock_await_input(int descriptor, int64_t deadline);
 void clock_sleep_until(int64_t deadline);
 void clock_sleep(int64_t milliseconds);
 
-/* Returns once every other thread has done all that it can without time passing. */
+/* Returns once every other thread has done all that it can without time passing. One thread at
+ * a time may call it: two would each take the other for asleep. */
 void clock_settle(void);
 /* Simulated time passes with no thread running, as when the process is stopped and continued. */
 void clock_jump(int64_t milliseconds);
