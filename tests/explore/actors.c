@@ -44,6 +44,7 @@ static void acquire(struct actor *actor, int64_t timeout_ms) {
     world.waiting++;
     cpool_status status = (cpool_acquire_within)(world.pool, timeout_ms, &lease, &error);
     world.waiting--;
+    world.asked_idle = idle_time;
     check_deadline(&attempt);
     conclude_attempt(actor, &attempt, status, &lease, &error);
 }
@@ -219,6 +220,7 @@ static void forget_request(struct actor *actor, unsigned index) {
     heap_free(actor->requests[index].request);
     actor->requests[index] = actor->requests[--actor->request_count];
     world.uncollected--;
+    world.asked_idle = idle_time;
 }
 
 static void sleep_in_poll(struct actor *actor) {

@@ -117,8 +117,11 @@ static const char *duty_to(const struct connection *connection, bool wanted, int
     REQUIRE(!policy->max_lifetime_ms ||
                 !is_longer(end - connection->born_idle - lateness, policy->max_lifetime_ms),
             "an idle connection stays open past its lifetime");
+    /* A connection that was offered to a caller in vain may count as used. */
+    int64_t unused_since =
+        connection->released_idle > world.asked_idle ? connection->released_idle : world.asked_idle;
     REQUIRE(!policy->idle_timeout_ms || policy->minimum_idle ||
-                !is_longer(end - connection->released_idle - lateness, policy->idle_timeout_ms),
+                !is_longer(end - unused_since - lateness, policy->idle_timeout_ms),
             "a connection stays open past its idle timeout");
     return NULL;
 }

@@ -60,6 +60,7 @@ extern struct world {
 
     unsigned waiting;     /* callers that the pool has to wake */
     unsigned uncollected; /* requests of loops that are busy elsewhere */
+    int64_t asked_idle;   /* when a caller last stopped asking */
     int64_t neglect, excused_neglect;
 
     uint64_t acquired, timeouts, cancelled, created, closed, leaks;
