@@ -64,27 +64,43 @@ static void release_on_cue(task *self) {
     release(lease);
 }
 
+static int64_t cued_at;
+
 static void give_cue(void) {
+    cued_at = clock_now();
     cue = true;
     clock_wake(&cue, 1);
     clock_settle();
 }
 
-/* A caller reads the clock before its search, and again as it joins the queue. */
+/* Another thread releases as the caller reads the clock for the nth time. False if the caller had
+ * gone to sleep by then. */
+static bool release_at_reading(int nth, bool brisk) {
+    start(1);
+    fill(1);
+    cue = false;
+    spawn(release_on_cue, brisk ? &server : NULL);
+    clock_settle();
+    int64_t before = clock_now();
+    clock_interrupt_reading(nth, give_cue);
+    cpool_status status = attempt(100);
+    bool in_time = cued_at == before;
+    if (in_time) {
+        expect_ok(status);
+        expect_between(clock_now() - before, 0, MILLISECOND / 10);
+    }
+    stop();
+    return in_time;
+}
+
 SIMULATED(fairness, a_release_between_the_search_and_the_queue_is_not_missed) {
-    for (int brisk = 0; brisk < 2; brisk++)
-        for (int reading = 1; reading <= 2; reading++) {
-            start(1);
-            fill(1);
-            cue = false;
-            spawn(release_on_cue, brisk ? &server : NULL);
-            clock_settle();
-            mark();
-            clock_interrupt_reading(reading, give_cue);
-            expect_ok(attempt(1000));
-            expect_between(elapsed(), 0, 1);
-            stop();
-        }
+    for (int brisk = 0; brisk < 2; brisk++) {
+        int nth = 1;
+        while (release_at_reading(nth, brisk))
+            nth++;
+        /* A caller reads the clock before its search, and again as it joins the queue. */
+        expect(nth > 2);
+    }
 }
 
 static void freeze(void) {
