@@ -142,11 +142,12 @@ static void use(struct actor *actor, int64_t timeout_ms) {
     cycle(actor, timeout_ms, 0);
 }
 
-/* The pause lets a new pool's threads finish starting. */
+/* In a prelude, the pause lets a new pool's threads finish starting. */
 static void prime(struct actor *actor, int64_t unused) {
     (void)unused;
     cycle(actor, 1, 0);
-    block(NULL, now + 10 * US);
+    if (!actor->racing)
+        block(NULL, now + 10 * US);
     for (int left = PRIMING_LOANS; left && !has_hits_ahead(world.pool, PRIMED_HITS); left--)
         cycle(actor, 1, 0);
     REQUIRE(open_choices || has_hits_ahead(world.pool, PRIMED_HITS), "a prelude leads to no hits");

@@ -41,6 +41,7 @@ struct loan {
 struct actor {
     const struct script *script;
     int thread;
+    bool racing; /* its prelude is over */
     struct loan *loans[HOLDINGS];
     unsigned loan_count;
     cpool_loop *loop;

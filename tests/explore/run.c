@@ -28,6 +28,7 @@ static void *act(void *argument) {
         perform(actor, script->actions[next++]);
     advance(&staged);
     await_count(&started, 1);
+    actor->racing = true;
     while (next < script->length)
         perform(actor, script->actions[next++]);
     if (!plan->destroys)
