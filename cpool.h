@@ -971,9 +971,10 @@ typedef struct cpool_request {
         uint64_t dead_before;
         size_t place;
         uint32_t state;
+        uint32_t setbacks, open_failures;
         int32_t thread;
         cpool_status outcome;
-        bool passed_over, may_probe;
+        bool passed_over, may_probe, paused;
     } private_waiter;
 } cpool_request;
 
@@ -1706,6 +1707,7 @@ static bool cpool__thread_start(cpool__thread *thread, void *(*run)(void *), voi
     pthread_attr_init(&normal);
     pthread_attr_setinheritsched(&normal, PTHREAD_EXPLICIT_SCHED);
     pthread_attr_setschedpolicy(&normal, SCHED_OTHER);
+    pthread_attr_setschedparam(&normal, &(struct sched_param){.sched_priority = 0});
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -1768,6 +1770,12 @@ static void cpool__exit_hook_delete(cpool__exit_hook hook) {
 
 static bool cpool__at_fork(void (*before)(void), void (*parent)(void), void (*child)(void)) {
     return pthread_atfork(before, parent, child) == 0;
+}
+
+/* Runs `run` once in the process, even if another thread forks meanwhile. It has one caller. */
+static void cpool__once(void (*run)(void)) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, run);
 }
 
 /* A doorbell is a descriptor that is readable while it has unanswered rings. Negative: failure. */
@@ -2409,7 +2417,8 @@ struct cpool {
     uint32_t places; /* opening, open and closing: the ceiling limits this */
     uint32_t open, resting;
     uint32_t checking;
-    uint32_t opens_on_time;
+    uint32_t opens_on_time, opens_doomed; /* the second are among the first */
+    uint32_t newborns, newborns_overrun;  /* likewise; all count as open */
     struct cpool__list vacant;
     struct cpool__list opens, checks; /* oldest first */
     struct cpool__entry *trial, *ping;
@@ -2429,8 +2438,9 @@ struct cpool {
     bool has_reaper, reaping, finished;
     int64_t alarm; /* when the reaper will wake */
     int64_t sweep_at, patrol_at;
-    bool dozing;          /* it set `dormant` and has not seen that cleared */
-    uint32_t ping_cursor; /* entries below this have had their chance since the last sweep */
+    bool dozing;           /* it set `dormant` and has not seen that cleared */
+    uint32_t ping_cursor;  /* pings go round the entries, so that none is starved */
+    uint32_t ping_chances; /* entries still to be looked at since the last sweep */
     struct cpool__list retired_rules;
 
     struct cpool__list reports;
@@ -2446,6 +2456,8 @@ struct cpool {
         healthy_at;  /* the last check that failed; the last open or probe that did not */
     bool opens_dead; /* opening fails at the probe, not in create */
     char open_failure[256], check_failure[256];
+    cpool_error holders;   /* what the last exhaustion said of them, */
+    int64_t holders_until; /* and for how long that is repeated */
 };
 
 static inline struct cpool__entry *cpool__entry_of(struct cpool__latch *latch) {
@@ -3231,6 +3243,7 @@ static void cpool__unwatch(cpool *pool, struct cpool__entry *entry) {
     bool opening = entry->duty == CPOOL__OPENING;
     cpool__list_remove(opening ? &pool->opens : &pool->checks, &entry->watch);
     pool->opens_on_time -= opening;
+    pool->opens_doomed -= opening && cpool__word(entry) & CPOOL__DOOMED;
     if (pool->ping == entry)
         pool->ping = NULL;
 }
@@ -3280,6 +3293,8 @@ static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_
         cpool__word(entry) & CPOOL__DOOMED)
         return;
     entry->reason = reason;
+    pool->opens_doomed += entry->duty == CPOOL__OPENING && !entry->overran;
+    cpool__end_trial(pool, entry);
     CPOOL__OR(&entry->latch.word, CPOOL__DOOMED | CPOOL__WATCHED, SEQ_CST);
     cpool__retire_doomed(pool, entry);
 }
@@ -3495,15 +3510,11 @@ static void cpool__dequeue(cpool *pool, struct cpool__waiter *waiter) {
 
 /* Sets aside a request that is in no list, until its loop shows life. Nobody could observe its
  * deadline before then. */
-static void cpool__park(cpool *pool, struct cpool__waiter *waiter) {
+static void cpool__park(cpool *pool, struct cpool__waiter *waiter, bool in_front) {
     struct cpool__list *parked = &waiter->loop->parked;
-    struct cpool__link *next = NULL;
-    for (struct cpool__link *link = parked->last;
-         link && cpool__waiter_of(link)->since > waiter->since; link = link->previous)
-        next = link;
     waiter->state = CPOOL__PARKED;
     waiter->entry = NULL;
-    cpool__list_insert(parked, &waiter->link, next);
+    cpool__list_insert(parked, &waiter->link, in_front ? parked->first : NULL);
     pool->parked++;
     cpool__set_alarm(pool, waiter, CPOOL_FOREVER);
 }
@@ -3514,7 +3525,7 @@ static struct cpool__waiter *cpool__oldest(cpool *pool) {
     while ((waiter = cpool__waiter_of(pool->queue.first)) && waiter->loop &&
            waiter->loop->stalled) {
         cpool__dequeue(pool, waiter);
-        cpool__park(pool, waiter);
+        cpool__park(pool, waiter, false);
     }
     return waiter;
 }
@@ -3528,12 +3539,19 @@ static void cpool__notify(cpool *pool, struct cpool__waiter *waiter,
         cpool__signal(pool, &waiter->state, state);
 }
 
+/* What a failure's message must know of this moment: a loop may collect it much later. */
+static void cpool__note_circumstances(const cpool *pool, struct cpool__waiter *waiter) {
+    waiter->paused = pool->paused;
+    waiter->open_failures = pool->backoff.failures;
+}
+
 /* Ends a queued waiter's wait. A blocking one may be gone as soon as this returns. */
 static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_status outcome,
                             int64_t now) {
     cpool_loop *loop = waiter->loop;
     cpool__dequeue(pool, waiter);
     waiter->outcome = outcome;
+    cpool__note_circumstances(pool, waiter);
     if (!loop) {
         pool->leaving += outcome != CPOOL_OK;
         cpool__notify(pool, waiter, CPOOL__ENDED);
@@ -3634,6 +3652,18 @@ static bool cpool__may_leave(cpool *pool, const struct cpool__waiter *waiter,
            cpool__suits(pool, waiter, entry, now);
 }
 
+/* For an entry of the caller's. A waiter that has found answers still on the wire would hand every
+ * such connection to a worker in turn. Once each waiter has a check under way, it relies on those.
+ */
+static bool cpool__awaits_enough(cpool *pool, const struct cpool__entry *entry, int64_t now) {
+    const struct cpool__waiter *oldest = cpool__oldest(pool);
+    if (entry->verdict != CPOOL_PENDING || !oldest->setbacks || pool->checking <= pool->pending ||
+        now >= oldest->since + CPOOL__RELIANCE)
+        return false;
+    cpool__remind(pool, oldest->since + CPOOL__RELIANCE);
+    return true;
+}
+
 /* Finds the waiters idle connections, and closes those that are more than allowed. Returns for how
  * many waiters one was left idle. */
 static uint32_t cpool__serve(cpool *pool, int64_t now) {
@@ -3663,6 +3693,9 @@ static uint32_t cpool__serve(cpool *pool, int64_t now) {
             waiter = cpool__waiter_of(waiter->link.next);
         } else if (!cpool__seize(pool, entry, word)) {
             cpool__search_again(&search, entry);
+        } else if (!surplus && cpool__awaits_enough(pool, entry, now)) {
+            cpool__shelve(entry);
+            break;
         } else {
             cpool__offer(pool, entry, now);
             if (left) /* the queue may have moved up, so count again */
@@ -3711,9 +3744,11 @@ static bool cpool__open_for(cpool *pool, uint32_t callers, int64_t now) {
     uint32_t floor = pool->backoff.permanent && !pool->warming ? 0 : pool->policy.minimum_idle;
     if (pool->warming && !floor)
         floor = 1;
-    while ((pool->opens_on_time < callers || pool->open + pool->opens_on_time < floor) &&
-           pool->places < pool->ceiling && pool->opens_on_time < pool->policy.maximum_opening &&
-           !pool->trial) {
+    uint32_t open = pool->open - pool->newborns_overrun;
+    for (uint32_t coming = pool->opens_on_time - pool->opens_doomed;
+         (coming < callers || open + coming < floor) && pool->places < pool->ceiling &&
+         pool->opens_on_time < pool->policy.maximum_opening && !pool->trial;
+         coming++) {
         if (now < pool->backoff.until) {
             cpool__remind(pool, pool->backoff.until);
             break;
@@ -3783,7 +3818,8 @@ static cpool_status cpool__cause(const cpool *pool, int64_t since, int64_t now) 
     const struct cpool__entry *oldest = CPOOL__ITEM(pool->checks.first, struct cpool__entry, watch);
     bool silent = oldest && now - oldest->started >= cpool__min(CPOOL__RELIANCE, (now - since) / 2);
     bool failing = pool->dead_at >= since && pool->dead_at >= pool->healthy_at;
-    return silent || failing || pool->checking == pool->open ? CPOOL_UNUSABLE : CPOOL_EXHAUSTED;
+    bool all_overran = pool->open && pool->checking == pool->open && !oldest;
+    return silent || failing || all_overran ? CPOOL_UNUSABLE : CPOOL_EXHAUSTED;
 }
 
 static cpool_status cpool__count_timeout(cpool *pool, int64_t since, int64_t now) {
@@ -3865,12 +3901,28 @@ static void cpool__name_holders(const cpool *pool, int64_t now, cpool_error *err
     }
 }
 
+/* This looks at every entry, and timeouts come in crowds. So the text is repeated for nine times as
+ * long as it took to make, which bounds its share of the lock's time. */
+static const char *cpool__describe_holders(cpool *pool, const struct cpool__waiter *waiter,
+                                           int64_t now) {
+    if (now >= pool->holders_until || pool->entry_count <= CPOOL__SHELF_SIZE) {
+        pool->holders.message[0] = 0;
+        if (!waiter->loop && waiter->thread)
+            cpool__name_deadlock(pool, waiter, &pool->holders);
+        cpool__name_holders(pool, now, &pool->holders);
+        pool->holders_until = now + 10 * (cpool__now() - now);
+    }
+    return pool->holders.message;
+}
+
 /* Fills `error` for a waiter that is out of the queue, and returns `status`. */
-static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter *waiter,
-                                   cpool_status status, cpool_error *error) {
+static cpool_status cpool__explain(cpool *pool, struct cpool__waiter *waiter, cpool_status status,
+                                   cpool_error *error) {
     if (!error)
         return status;
     int64_t now = cpool__now();
+    if (waiter->state != CPOOL__ENDED || waiter->outcome == CPOOL_OK)
+        cpool__note_circumstances(pool, waiter);
     long long waited = (cpool__min(now, waiter->deadline) - waiter->since) / CPOOL__MS;
     cpool_fail(error, status, "pool \"%s\" ", pool->policy.name);
     if (status == CPOOL_CLOSED) {
@@ -3882,7 +3934,7 @@ static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter
     else if (status == CPOOL_OVERLOADED)
         cpool__append(error, "is overloaded: maximum_pending (%u) callers already wait",
                       pool->policy.maximum_pending);
-    else if (pool->paused)
+    else if (waiter->paused)
         cpool__append(error, "is paused, and lent nothing in %lld ms", waited);
     else if (status == CPOOL_WOULD_BLOCK)
         cpool__append(error, "has no connection ready");
@@ -3891,22 +3943,20 @@ static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter
     else if (status == CPOOL_UNUSABLE)
         cpool__append(error, "found only dead or silent connections in %lld ms: %llu failed",
                       waited, (unsigned long long)(pool->dead - waiter->dead_before));
-    else if (pool->backoff.failures)
+    else if (waiter->open_failures)
         cpool__append(error, "could not open a connection in %lld ms: %u failure%s in a row",
-                      waited, pool->backoff.failures, pool->backoff.failures == 1 ? "" : "s");
+                      waited, waiter->open_failures, waiter->open_failures == 1 ? "" : "s");
     else
         cpool__append(error, "could not open a connection in %lld ms: opening has not finished",
                       waited);
     cpool__append(error, " (%u of %u open, %u being checked, %u opening, %u closing, %u waiting)",
                   pool->open, pool->ceiling, pool->checking, pool->live - pool->open,
                   pool->places - pool->live, pool->pending + pool->parked);
-    if (status == CPOOL_EXHAUSTED && !pool->paused) {
-        if (!waiter->loop && waiter->thread)
-            cpool__name_deadlock(pool, waiter, error);
-        cpool__name_holders(pool, now, error);
+    if (status == CPOOL_EXHAUSTED && !waiter->paused) {
+        cpool__append(error, "%s", cpool__describe_holders(pool, waiter, now));
     } else if (status == CPOOL_UNUSABLE && pool->dead > waiter->dead_before) {
         cpool__append(error, ": %s", pool->check_failure);
-    } else if (status == CPOOL_CONNECT_FAILED ? pool->backoff.failures
+    } else if (status == CPOOL_CONNECT_FAILED ? waiter->open_failures
                                               : cpool__opening_fails(pool)) {
         cpool__append(error, ": %s", pool->open_failure);
     }
@@ -3942,7 +3992,8 @@ static void cpool__copy_line(char line[256], const char *text, const char *if_em
 static void cpool__open_failed(cpool *pool, struct cpool__entry *entry, const char *why,
                                bool permanent, int64_t now) {
     cpool__end_trial(pool, entry);
-    cpool__backoff_fail(&pool->backoff, entry->round, permanent, now);
+    if (!(cpool__word(entry) & CPOOL__DOOMED)) /* or it may have been to a server since replaced */
+        cpool__backoff_fail(&pool->backoff, entry->round, permanent, now);
     if (entry->overran && !*why)
         return;
     pool->opens_dead = entry->duty != CPOOL__OPENING;
@@ -4052,21 +4103,27 @@ static void cpool__set_aside(cpool *pool, struct cpool__entry *entry, enum cpool
 /* An adapter that keeps its deadline returns just after it, with the better explanation. */
 #define CPOOL__OVERRUN_MARGIN (2 * CPOOL__MS)
 
-/* A result was not collected in time. A connection goes back, and its request keeps its rank. */
-static void cpool__chase_loop(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
-    cpool_loop *loop = waiter->loop;
-    struct cpool__entry *entry = waiter->entry;
+/* A result was not collected in time. If it is a connection, all that the loop was granted go back,
+ * and their requests keep their ranks. */
+static void cpool__chase_loop(cpool *pool, struct cpool__waiter *overdue, int64_t now) {
+    cpool_loop *loop = overdue->loop;
     cpool__ring_loop(pool, loop);
-    if (!entry) {
-        cpool__set_alarm(pool, waiter, CPOOL_FOREVER);
+    if (!overdue->entry) {
+        cpool__set_alarm(pool, overdue, CPOOL_FOREVER);
         return;
     }
-    if (!loop->stalled)
-        loop->patience = cpool__min(2 * loop->patience, CPOOL__LONGEST_LOOP_PATIENCE);
+    loop->patience = cpool__min(2 * loop->patience, CPOOL__LONGEST_LOOP_PATIENCE);
     loop->stalled = true;
-    cpool__list_remove(&loop->ended, &waiter->link);
-    cpool__park(pool, waiter);
-    cpool__offer(pool, entry, now);
+    for (struct cpool__link *link = loop->ended.last; link;) {
+        struct cpool__waiter *waiter = cpool__waiter_of(link);
+        struct cpool__entry *entry = waiter->entry;
+        link = link->previous;
+        if (entry) {
+            cpool__list_remove(&loop->ended, &waiter->link);
+            cpool__park(pool, waiter, true);
+            cpool__offer(pool, entry, now);
+        }
+    }
 }
 
 static void cpool__expire_requests(cpool *pool, int64_t now) {
@@ -4102,6 +4159,7 @@ static void cpool__notice_overruns(cpool *pool, struct cpool__list *jobs, int64_
             cpool__check_failed(pool, entry, "no answer within validation_timeout_ms", now);
         cpool__unwatch(pool, entry);
         entry->overran = true;
+        pool->newborns_overrun += entry->newborn;
     }
 }
 
@@ -4165,7 +4223,8 @@ static void cpool__schedule(cpool *pool, const struct cpool__entry *entry) {
 
 /* Starts the next ping that is due, unless one is running. */
 static void cpool__ping_next(cpool *pool, int64_t now) {
-    while (!pool->ping && pool->ping_cursor < pool->entry_count) {
+    for (; !pool->ping && pool->ping_chances; pool->ping_chances--) {
+        pool->ping_cursor %= pool->entry_count;
         struct cpool__entry *entry = cpool__entry_at(pool, pool->ping_cursor++);
         uint64_t word = cpool__word(entry);
         if (cpool__sighting(word) == entry->seen && cpool__agenda(pool, entry).ping <= now &&
@@ -4255,7 +4314,7 @@ static void cpool__sweep(cpool *pool, int64_t now) {
         next = cpool__min(next, now + period);
     }
     pool->sweep_at = next;
-    pool->ping_cursor = 0;
+    pool->ping_chances = pool->entry_count;
     cpool__reclaim_rules(pool);
 }
 
@@ -4314,6 +4373,7 @@ static void cpool__admit(cpool *pool, struct cpool__entry *entry, void *conn, in
     cpool__schedule(pool, entry);
     if ((entry->trial || !pool->rules->terms.window) && !(word & CPOOL__DOOMED)) {
         entry->newborn = true;
+        pool->newborns++;
         cpool__start_check(pool, entry, CPOOL__PROBING, now);
     } else {
         cpool__vouch(pool, entry, now);
@@ -4383,6 +4443,8 @@ static void cpool__check(cpool *pool, struct cpool__entry *entry) {
     int64_t now = cpool__now();
     cpool__unwatch(pool, entry);
     pool->checking--;
+    pool->newborns -= entry->newborn;
+    pool->newborns_overrun -= entry->newborn && entry->overran;
     entry->checked = now;
     if (entry->verdict != CPOOL_READY) {
         cpool__check_failed(pool, entry, call.message, now);
@@ -4830,6 +4892,8 @@ void *cpool_detach(cpool_lease *lease) {
 #define CPOOL__OWN_WAIT (1000 * CPOOL__US)
 /* A caller that can probe on its own thread stops looking for a fresh connection after these. */
 #define CPOOL__STALE_SEEN 16
+/* After this many connections that it could not use, a caller goes on through the queue. */
+#define CPOOL__SETBACKS 2
 
 struct cpool__claim {
     struct cpool__lane *lane;
@@ -4846,8 +4910,9 @@ struct cpool__claim {
 
 /* What a caller did before it came to queue. */
 struct cpool__attempt {
-    int64_t since; /* when it began to wait on the wire, or 0 */
-    bool probed;   /* in vain; from now on the queue decides what else to probe */
+    uint32_t setbacks; /* connections that it took and could not use */
+    int64_t since;     /* when it began to wait on the wire, or 0 */
+    bool probed;       /* in vain; from now on the queue decides what else to probe */
 };
 
 /* Takes an idle entry. The new word keeps WATCHED, which only a release may clear. */
@@ -5058,7 +5123,7 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
                                   may_wait ? attempt->since + CPOOL__OWN_WAIT : 0, &call))
             return entry;
         attempt->probed = claim->stale;
-        if (attempt->probed)
+        if (++attempt->setbacks == CPOOL__SETBACKS || attempt->probed)
             break;
     }
     return NULL;
@@ -5135,13 +5200,15 @@ static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
 
 /* Under the lock: fills in a waiter that began at `since`, and says whether it may queue. */
 static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waiter,
-                                        const int64_t *timeout_ms, int64_t since) {
-    waiter->since = since;
+                                        const int64_t *timeout_ms, struct cpool__attempt attempt) {
+    int64_t since = waiter->since = attempt.since ? attempt.since : cpool__now();
+    waiter->setbacks = attempt.setbacks;
     waiter->deadline =
         cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
     waiter->dead_before = pool->dead;
     waiter->thread = cpool__table.thread;
-    waiter->may_probe = pool->adapter.start_validate && !waiter->loop && waiter->deadline != since;
+    waiter->may_probe = pool->adapter.start_validate && !waiter->loop &&
+                        waiter->deadline != since && !attempt.probed;
     cpool_status status = cpool__ensure_running(pool);
     uint32_t limit = pool->policy.maximum_pending;
     if (status || !limit || pool->pending + pool->parked < limit || waiter->deadline == since)
@@ -5156,6 +5223,13 @@ static cpool_status cpool__give_up(cpool *pool, const struct cpool__waiter *wait
         return cpool__count_timeout(pool, waiter->since, now);
     pool->tried |= pool->opens_on_time || pool->checks.first;
     return CPOOL_WOULD_BLOCK;
+}
+
+/* Under the lock: a granted connection was of no use. True if the waiter must not try another. One
+ * whose time is up still tries a few, since that takes microseconds. */
+static bool cpool__suffer_setback(struct cpool__waiter *waiter, int64_t now) {
+    waiter->may_probe = false;
+    return ++waiter->setbacks >= 4 * CPOOL__SETBACKS && now >= waiter->deadline;
 }
 
 /* Sleeps until a queued, blocking waiter has a connection or a failure. It starts with the lock,
@@ -5203,10 +5277,8 @@ cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms,
                       struct cpool__attempt attempt, cpool_lease *lease, cpool_error *error) {
     struct cpool__waiter waiter = {.site = site};
     cpool__leave_turn(cpool__own_lane(pool));
-    int64_t since = attempt.since ? attempt.since : cpool__now();
     cpool__lock(pool);
-    cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, since);
-    waiter.may_probe &= !attempt.probed;
+    cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, attempt);
     for (struct cpool__link *rank = NULL; status == CPOOL_OK; rank = pool->queue.first) {
         cpool__enqueue(pool, &waiter, rank);
         status = cpool__wait(pool, &waiter, cpool__now());
@@ -5214,7 +5286,9 @@ cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms,
             if (cpool__lend_granted(pool, cpool__own_lane(pool), &waiter, lease))
                 return CPOOL_OK;
             cpool__lock(pool);
-            waiter.may_probe = false;
+            int64_t now = cpool__now();
+            if (cpool__suffer_setback(&waiter, now))
+                status = cpool__give_up(pool, &waiter, now);
         }
     }
     cpool__explain(pool, &waiter, status, error);
@@ -5248,9 +5322,7 @@ cpool_status(cpool_acquire_within)(cpool *pool, int64_t timeout_ms, cpool_lease 
 
 /* A connection in the probe that completes its opening is not yet known to work. */
 static bool cpool__is_warm(const cpool *pool) {
-    uint32_t proven = pool->open;
-    CPOOL__EACH (entry, &pool->checks, struct cpool__entry, watch)
-        proven -= entry->newborn;
+    uint32_t proven = pool->open - pool->newborns;
     return proven && proven >= pool->policy.minimum_idle;
 }
 
@@ -5389,6 +5461,8 @@ static cpool_status cpool__finish_request(cpool *pool, struct cpool__waiter *wai
             return request->status = cpool_fail(error, CPOOL_SYSTEM, "no memory for a request");
         }
         cpool__enqueue(pool, waiter, pool->queue.first);
+        if (cpool__suffer_setback(waiter, now))
+            cpool__conclude(pool, waiter, cpool__count_timeout(pool, waiter->since, now), now);
         cpool__dispatch(pool, now);
     }
     cpool__unlock(pool);
@@ -5396,18 +5470,16 @@ static cpool_status cpool__finish_request(cpool *pool, struct cpool__waiter *wai
 }
 
 static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
-                                         const int64_t *timeout_ms, cpool_request *request,
-                                         cpool_error *error) {
+                                         const int64_t *timeout_ms, struct cpool__attempt attempt,
+                                         cpool_request *request, cpool_error *error) {
     cpool *pool = loop->pool;
     if (timeout_ms && !*timeout_ms) /* it cannot wait, so the blocking path does not block */
-        return cpool__acquire_queued(site, pool, timeout_ms, (struct cpool__attempt){0},
-                                     &request->lease, error);
+        return cpool__acquire_queued(site, pool, timeout_ms, attempt, &request->lease, error);
     struct cpool__waiter *waiter = &request->private_waiter;
     *waiter = (struct cpool__waiter){.loop = loop, .site = site};
     cpool__lock(pool);
     cpool__attend(pool, loop);
-    int64_t now = cpool__now();
-    cpool_status status = cpool__admit_waiter(pool, waiter, timeout_ms, now);
+    cpool_status status = cpool__admit_waiter(pool, waiter, timeout_ms, attempt);
     if (status == CPOOL_OK && !cpool__heap_add(&pool->requests, waiter)) {
         pool->shortage = "memory for a request";
         status = CPOOL_SYSTEM;
@@ -5418,7 +5490,7 @@ static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
         return status;
     }
     cpool__enqueue(pool, waiter, NULL);
-    cpool__dispatch(pool, now);
+    cpool__dispatch(pool, waiter->since);
     return cpool__finish_request(pool, waiter, error);
 }
 
@@ -5434,7 +5506,7 @@ cpool_status cpool__request_slowly(const char *site, cpool_loop *loop, const int
     cpool_status status =
         cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &attempt, error);
     if (status == CPOOL_QUEUED)
-        status = cpool__queue_request(site, loop, timeout_ms, request, error);
+        status = cpool__queue_request(site, loop, timeout_ms, attempt, request, error);
     return request->status = status;
 }
 
@@ -5788,13 +5860,18 @@ static void cpool__after_fork_in_child(void) {
     errno = saved;
 }
 
-/* With the registry's lock. False without memory. */
+static bool cpool__watching_forks;
+
+static void cpool__install_fork_handlers(void) {
+    cpool__watching_forks =
+        cpool__at_fork(cpool__before_fork, cpool__after_fork, cpool__after_fork_in_child);
+}
+
+/* Before the registry's lock is first taken, or a child could inherit it locked. False without
+ * memory. */
 static bool cpool__watch_forks(void) {
-    static bool watching;
-    if (!watching)
-        watching =
-            cpool__at_fork(cpool__before_fork, cpool__after_fork, cpool__after_fork_in_child);
-    return watching;
+    cpool__once(cpool__install_fork_handlers);
+    return cpool__watching_forks;
 }
 
 #endif
@@ -5832,7 +5909,7 @@ cpool *cpool_create(const cpool_adapter *adapter, const cpool_policy *policy, cp
         policy = &defaults;
     if (cpool__check_adapter(adapter, error) || cpool_policy_check(policy, error))
         return NULL;
-    cpool *pool = cpool__allocate(sizeof *pool);
+    cpool *pool = cpool__watch_forks() ? cpool__allocate(sizeof *pool) : NULL;
     if (!pool) {
         cpool_fail(error, CPOOL_SYSTEM, "no memory for a pool");
         return NULL;
@@ -5846,7 +5923,7 @@ cpool *cpool_create(const cpool_adapter *adapter, const cpool_policy *policy, cp
     cpool__start_afresh(pool);
     if (cpool_set_policy(pool, policy, error) == CPOOL_OK) {
         cpool__mutex_lock(&cpool__registry.mutex);
-        const char *lacking = cpool__watch_forks() ? cpool__register(pool) : "memory";
+        const char *lacking = cpool__register(pool);
         cpool__mutex_unlock(&cpool__registry.mutex);
         if (!lacking)
             return pool;

@@ -22,13 +22,15 @@ static inline cpool_status cpool__try_at_once(const char *site, cpool *pool,
 
 /* Under the lock: fills in a waiter that began at `since`, and says whether it may queue. */
 static cpool_status cpool__admit_waiter(cpool *pool, struct cpool__waiter *waiter,
-                                        const int64_t *timeout_ms, int64_t since) {
-    waiter->since = since;
+                                        const int64_t *timeout_ms, struct cpool__attempt attempt) {
+    int64_t since = waiter->since = attempt.since ? attempt.since : cpool__now();
+    waiter->setbacks = attempt.setbacks;
     waiter->deadline =
         cpool__after(since, timeout_ms ? *timeout_ms : pool->policy.connection_timeout_ms);
     waiter->dead_before = pool->dead;
     waiter->thread = cpool__table.thread;
-    waiter->may_probe = pool->adapter.start_validate && !waiter->loop && waiter->deadline != since;
+    waiter->may_probe = pool->adapter.start_validate && !waiter->loop &&
+                        waiter->deadline != since && !attempt.probed;
     cpool_status status = cpool__ensure_running(pool);
     uint32_t limit = pool->policy.maximum_pending;
     if (status || !limit || pool->pending + pool->parked < limit || waiter->deadline == since)
@@ -43,6 +45,13 @@ static cpool_status cpool__give_up(cpool *pool, const struct cpool__waiter *wait
         return cpool__count_timeout(pool, waiter->since, now);
     pool->tried |= pool->opens_on_time || pool->checks.first;
     return CPOOL_WOULD_BLOCK;
+}
+
+/* Under the lock: a granted connection was of no use. True if the waiter must not try another. One
+ * whose time is up still tries a few, since that takes microseconds. */
+static bool cpool__suffer_setback(struct cpool__waiter *waiter, int64_t now) {
+    waiter->may_probe = false;
+    return ++waiter->setbacks >= 4 * CPOOL__SETBACKS && now >= waiter->deadline;
 }
 
 /* Sleeps until a queued, blocking waiter has a connection or a failure. It starts with the lock,
@@ -90,10 +99,8 @@ cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms,
                       struct cpool__attempt attempt, cpool_lease *lease, cpool_error *error) {
     struct cpool__waiter waiter = {.site = site};
     cpool__leave_turn(cpool__own_lane(pool));
-    int64_t since = attempt.since ? attempt.since : cpool__now();
     cpool__lock(pool);
-    cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, since);
-    waiter.may_probe &= !attempt.probed;
+    cpool_status status = cpool__admit_waiter(pool, &waiter, timeout_ms, attempt);
     for (struct cpool__link *rank = NULL; status == CPOOL_OK; rank = pool->queue.first) {
         cpool__enqueue(pool, &waiter, rank);
         status = cpool__wait(pool, &waiter, cpool__now());
@@ -101,7 +108,9 @@ cpool__acquire_queued(const char *site, cpool *pool, const int64_t *timeout_ms,
             if (cpool__lend_granted(pool, cpool__own_lane(pool), &waiter, lease))
                 return CPOOL_OK;
             cpool__lock(pool);
-            waiter.may_probe = false;
+            int64_t now = cpool__now();
+            if (cpool__suffer_setback(&waiter, now))
+                status = cpool__give_up(pool, &waiter, now);
         }
     }
     cpool__explain(pool, &waiter, status, error);
@@ -135,9 +144,7 @@ cpool_status(cpool_acquire_within)(cpool *pool, int64_t timeout_ms, cpool_lease 
 
 /* A connection in the probe that completes its opening is not yet known to work. */
 static bool cpool__is_warm(const cpool *pool) {
-    uint32_t proven = pool->open;
-    CPOOL__EACH (entry, &pool->checks, struct cpool__entry, watch)
-        proven -= entry->newborn;
+    uint32_t proven = pool->open - pool->newborns;
     return proven && proven >= pool->policy.minimum_idle;
 }
 

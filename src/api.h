@@ -148,9 +148,10 @@ typedef struct cpool_request {
         uint64_t dead_before;
         size_t place;
         uint32_t state;
+        uint32_t setbacks, open_failures;
         int32_t thread;
         cpool_status outcome;
-        bool passed_over, may_probe;
+        bool passed_over, may_probe, paused;
     } private_waiter;
 } cpool_request;
 

@@ -9,6 +9,8 @@
 #define CPOOL__OWN_WAIT (1000 * CPOOL__US)
 /* A caller that can probe on its own thread stops looking for a fresh connection after these. */
 #define CPOOL__STALE_SEEN 16
+/* After this many connections that it could not use, a caller goes on through the queue. */
+#define CPOOL__SETBACKS 2
 
 struct cpool__claim {
     struct cpool__lane *lane;
@@ -25,8 +27,9 @@ struct cpool__claim {
 
 /* What a caller did before it came to queue. */
 struct cpool__attempt {
-    int64_t since; /* when it began to wait on the wire, or 0 */
-    bool probed;   /* in vain; from now on the queue decides what else to probe */
+    uint32_t setbacks; /* connections that it took and could not use */
+    int64_t since;     /* when it began to wait on the wire, or 0 */
+    bool probed;       /* in vain; from now on the queue decides what else to probe */
 };
 
 /* Takes an idle entry. The new word keeps WATCHED, which only a release may clear. */
@@ -237,7 +240,7 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
                                   may_wait ? attempt->since + CPOOL__OWN_WAIT : 0, &call))
             return entry;
         attempt->probed = claim->stale;
-        if (attempt->probed)
+        if (++attempt->setbacks == CPOOL__SETBACKS || attempt->probed)
             break;
     }
     return NULL;

@@ -23,7 +23,8 @@ static cpool_status cpool__cause(const cpool *pool, int64_t since, int64_t now) 
     const struct cpool__entry *oldest = CPOOL__ITEM(pool->checks.first, struct cpool__entry, watch);
     bool silent = oldest && now - oldest->started >= cpool__min(CPOOL__RELIANCE, (now - since) / 2);
     bool failing = pool->dead_at >= since && pool->dead_at >= pool->healthy_at;
-    return silent || failing || pool->checking == pool->open ? CPOOL_UNUSABLE : CPOOL_EXHAUSTED;
+    bool all_overran = pool->open && pool->checking == pool->open && !oldest;
+    return silent || failing || all_overran ? CPOOL_UNUSABLE : CPOOL_EXHAUSTED;
 }
 
 static cpool_status cpool__count_timeout(cpool *pool, int64_t since, int64_t now) {
@@ -105,12 +106,28 @@ static void cpool__name_holders(const cpool *pool, int64_t now, cpool_error *err
     }
 }
 
+/* This looks at every entry, and timeouts come in crowds. So the text is repeated for nine times as
+ * long as it took to make, which bounds its share of the lock's time. */
+static const char *cpool__describe_holders(cpool *pool, const struct cpool__waiter *waiter,
+                                           int64_t now) {
+    if (now >= pool->holders_until || pool->entry_count <= CPOOL__SHELF_SIZE) {
+        pool->holders.message[0] = 0;
+        if (!waiter->loop && waiter->thread)
+            cpool__name_deadlock(pool, waiter, &pool->holders);
+        cpool__name_holders(pool, now, &pool->holders);
+        pool->holders_until = now + 10 * (cpool__now() - now);
+    }
+    return pool->holders.message;
+}
+
 /* Fills `error` for a waiter that is out of the queue, and returns `status`. */
-static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter *waiter,
-                                   cpool_status status, cpool_error *error) {
+static cpool_status cpool__explain(cpool *pool, struct cpool__waiter *waiter, cpool_status status,
+                                   cpool_error *error) {
     if (!error)
         return status;
     int64_t now = cpool__now();
+    if (waiter->state != CPOOL__ENDED || waiter->outcome == CPOOL_OK)
+        cpool__note_circumstances(pool, waiter);
     long long waited = (cpool__min(now, waiter->deadline) - waiter->since) / CPOOL__MS;
     cpool_fail(error, status, "pool \"%s\" ", pool->policy.name);
     if (status == CPOOL_CLOSED) {
@@ -122,7 +139,7 @@ static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter
     else if (status == CPOOL_OVERLOADED)
         cpool__append(error, "is overloaded: maximum_pending (%u) callers already wait",
                       pool->policy.maximum_pending);
-    else if (pool->paused)
+    else if (waiter->paused)
         cpool__append(error, "is paused, and lent nothing in %lld ms", waited);
     else if (status == CPOOL_WOULD_BLOCK)
         cpool__append(error, "has no connection ready");
@@ -131,22 +148,20 @@ static cpool_status cpool__explain(const cpool *pool, const struct cpool__waiter
     else if (status == CPOOL_UNUSABLE)
         cpool__append(error, "found only dead or silent connections in %lld ms: %llu failed",
                       waited, (unsigned long long)(pool->dead - waiter->dead_before));
-    else if (pool->backoff.failures)
+    else if (waiter->open_failures)
         cpool__append(error, "could not open a connection in %lld ms: %u failure%s in a row",
-                      waited, pool->backoff.failures, pool->backoff.failures == 1 ? "" : "s");
+                      waited, waiter->open_failures, waiter->open_failures == 1 ? "" : "s");
     else
         cpool__append(error, "could not open a connection in %lld ms: opening has not finished",
                       waited);
     cpool__append(error, " (%u of %u open, %u being checked, %u opening, %u closing, %u waiting)",
                   pool->open, pool->ceiling, pool->checking, pool->live - pool->open,
                   pool->places - pool->live, pool->pending + pool->parked);
-    if (status == CPOOL_EXHAUSTED && !pool->paused) {
-        if (!waiter->loop && waiter->thread)
-            cpool__name_deadlock(pool, waiter, error);
-        cpool__name_holders(pool, now, error);
+    if (status == CPOOL_EXHAUSTED && !waiter->paused) {
+        cpool__append(error, "%s", cpool__describe_holders(pool, waiter, now));
     } else if (status == CPOOL_UNUSABLE && pool->dead > waiter->dead_before) {
         cpool__append(error, ": %s", pool->check_failure);
-    } else if (status == CPOOL_CONNECT_FAILED ? pool->backoff.failures
+    } else if (status == CPOOL_CONNECT_FAILED ? waiter->open_failures
                                               : cpool__opening_fails(pool)) {
         cpool__append(error, ": %s", pool->open_failure);
     }

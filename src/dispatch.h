@@ -69,6 +69,18 @@ static bool cpool__may_leave(cpool *pool, const struct cpool__waiter *waiter,
            cpool__suits(pool, waiter, entry, now);
 }
 
+/* For an entry of the caller's. A waiter that has found answers still on the wire would hand every
+ * such connection to a worker in turn. Once each waiter has a check under way, it relies on those.
+ */
+static bool cpool__awaits_enough(cpool *pool, const struct cpool__entry *entry, int64_t now) {
+    const struct cpool__waiter *oldest = cpool__oldest(pool);
+    if (entry->verdict != CPOOL_PENDING || !oldest->setbacks || pool->checking <= pool->pending ||
+        now >= oldest->since + CPOOL__RELIANCE)
+        return false;
+    cpool__remind(pool, oldest->since + CPOOL__RELIANCE);
+    return true;
+}
+
 /* Finds the waiters idle connections, and closes those that are more than allowed. Returns for how
  * many waiters one was left idle. */
 static uint32_t cpool__serve(cpool *pool, int64_t now) {
@@ -98,6 +110,9 @@ static uint32_t cpool__serve(cpool *pool, int64_t now) {
             waiter = cpool__waiter_of(waiter->link.next);
         } else if (!cpool__seize(pool, entry, word)) {
             cpool__search_again(&search, entry);
+        } else if (!surplus && cpool__awaits_enough(pool, entry, now)) {
+            cpool__shelve(entry);
+            break;
         } else {
             cpool__offer(pool, entry, now);
             if (left) /* the queue may have moved up, so count again */
@@ -146,9 +161,11 @@ static bool cpool__open_for(cpool *pool, uint32_t callers, int64_t now) {
     uint32_t floor = pool->backoff.permanent && !pool->warming ? 0 : pool->policy.minimum_idle;
     if (pool->warming && !floor)
         floor = 1;
-    while ((pool->opens_on_time < callers || pool->open + pool->opens_on_time < floor) &&
-           pool->places < pool->ceiling && pool->opens_on_time < pool->policy.maximum_opening &&
-           !pool->trial) {
+    uint32_t open = pool->open - pool->newborns_overrun;
+    for (uint32_t coming = pool->opens_on_time - pool->opens_doomed;
+         (coming < callers || open + coming < floor) && pool->places < pool->ceiling &&
+         pool->opens_on_time < pool->policy.maximum_opening && !pool->trial;
+         coming++) {
         if (now < pool->backoff.until) {
             cpool__remind(pool, pool->backoff.until);
             break;

@@ -20,7 +20,8 @@ static void cpool__copy_line(char line[256], const char *text, const char *if_em
 static void cpool__open_failed(cpool *pool, struct cpool__entry *entry, const char *why,
                                bool permanent, int64_t now) {
     cpool__end_trial(pool, entry);
-    cpool__backoff_fail(&pool->backoff, entry->round, permanent, now);
+    if (!(cpool__word(entry) & CPOOL__DOOMED)) /* or it may have been to a server since replaced */
+        cpool__backoff_fail(&pool->backoff, entry->round, permanent, now);
     if (entry->overran && !*why)
         return;
     pool->opens_dead = entry->duty != CPOOL__OPENING;

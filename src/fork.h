@@ -85,13 +85,18 @@ static void cpool__after_fork_in_child(void) {
     errno = saved;
 }
 
-/* With the registry's lock. False without memory. */
+static bool cpool__watching_forks;
+
+static void cpool__install_fork_handlers(void) {
+    cpool__watching_forks =
+        cpool__at_fork(cpool__before_fork, cpool__after_fork, cpool__after_fork_in_child);
+}
+
+/* Before the registry's lock is first taken, or a child could inherit it locked. False without
+ * memory. */
 static bool cpool__watch_forks(void) {
-    static bool watching;
-    if (!watching)
-        watching =
-            cpool__at_fork(cpool__before_fork, cpool__after_fork, cpool__after_fork_in_child);
-    return watching;
+    cpool__once(cpool__install_fork_handlers);
+    return cpool__watching_forks;
 }
 
 #endif

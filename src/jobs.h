@@ -71,6 +71,7 @@ static void cpool__unwatch(cpool *pool, struct cpool__entry *entry) {
     bool opening = entry->duty == CPOOL__OPENING;
     cpool__list_remove(opening ? &pool->opens : &pool->checks, &entry->watch);
     pool->opens_on_time -= opening;
+    pool->opens_doomed -= opening && cpool__word(entry) & CPOOL__DOOMED;
     if (pool->ping == entry)
         pool->ping = NULL;
 }
@@ -120,6 +121,8 @@ static void cpool__condemn(cpool *pool, struct cpool__entry *entry, cpool_close_
         cpool__word(entry) & CPOOL__DOOMED)
         return;
     entry->reason = reason;
+    pool->opens_doomed += entry->duty == CPOOL__OPENING && !entry->overran;
+    cpool__end_trial(pool, entry);
     CPOOL__OR(&entry->latch.word, CPOOL__DOOMED | CPOOL__WATCHED, SEQ_CST);
     cpool__retire_doomed(pool, entry);
 }

@@ -35,7 +35,7 @@ cpool *cpool_create(const cpool_adapter *adapter, const cpool_policy *policy, cp
         policy = &defaults;
     if (cpool__check_adapter(adapter, error) || cpool_policy_check(policy, error))
         return NULL;
-    cpool *pool = cpool__allocate(sizeof *pool);
+    cpool *pool = cpool__watch_forks() ? cpool__allocate(sizeof *pool) : NULL;
     if (!pool) {
         cpool_fail(error, CPOOL_SYSTEM, "no memory for a pool");
         return NULL;
@@ -49,7 +49,7 @@ cpool *cpool_create(const cpool_adapter *adapter, const cpool_policy *policy, cp
     cpool__start_afresh(pool);
     if (cpool_set_policy(pool, policy, error) == CPOOL_OK) {
         cpool__mutex_lock(&cpool__registry.mutex);
-        const char *lacking = cpool__watch_forks() ? cpool__register(pool) : "memory";
+        const char *lacking = cpool__register(pool);
         cpool__mutex_unlock(&cpool__registry.mutex);
         if (!lacking)
             return pool;

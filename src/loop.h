@@ -100,6 +100,8 @@ static cpool_status cpool__finish_request(cpool *pool, struct cpool__waiter *wai
             return request->status = cpool_fail(error, CPOOL_SYSTEM, "no memory for a request");
         }
         cpool__enqueue(pool, waiter, pool->queue.first);
+        if (cpool__suffer_setback(waiter, now))
+            cpool__conclude(pool, waiter, cpool__count_timeout(pool, waiter->since, now), now);
         cpool__dispatch(pool, now);
     }
     cpool__unlock(pool);
@@ -107,18 +109,16 @@ static cpool_status cpool__finish_request(cpool *pool, struct cpool__waiter *wai
 }
 
 static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
-                                         const int64_t *timeout_ms, cpool_request *request,
-                                         cpool_error *error) {
+                                         const int64_t *timeout_ms, struct cpool__attempt attempt,
+                                         cpool_request *request, cpool_error *error) {
     cpool *pool = loop->pool;
     if (timeout_ms && !*timeout_ms) /* it cannot wait, so the blocking path does not block */
-        return cpool__acquire_queued(site, pool, timeout_ms, (struct cpool__attempt){0},
-                                     &request->lease, error);
+        return cpool__acquire_queued(site, pool, timeout_ms, attempt, &request->lease, error);
     struct cpool__waiter *waiter = &request->private_waiter;
     *waiter = (struct cpool__waiter){.loop = loop, .site = site};
     cpool__lock(pool);
     cpool__attend(pool, loop);
-    int64_t now = cpool__now();
-    cpool_status status = cpool__admit_waiter(pool, waiter, timeout_ms, now);
+    cpool_status status = cpool__admit_waiter(pool, waiter, timeout_ms, attempt);
     if (status == CPOOL_OK && !cpool__heap_add(&pool->requests, waiter)) {
         pool->shortage = "memory for a request";
         status = CPOOL_SYSTEM;
@@ -129,7 +129,7 @@ static cpool_status cpool__queue_request(const char *site, cpool_loop *loop,
         return status;
     }
     cpool__enqueue(pool, waiter, NULL);
-    cpool__dispatch(pool, now);
+    cpool__dispatch(pool, waiter->since);
     return cpool__finish_request(pool, waiter, error);
 }
 
@@ -145,7 +145,7 @@ cpool_status cpool__request_slowly(const char *site, cpool_loop *loop, const int
     cpool_status status =
         cpool__try_at_once(site, loop->pool, timeout_ms, false, &request->lease, &attempt, error);
     if (status == CPOOL_QUEUED)
-        status = cpool__queue_request(site, loop, timeout_ms, request, error);
+        status = cpool__queue_request(site, loop, timeout_ms, attempt, request, error);
     return request->status = status;
 }
 

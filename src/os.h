@@ -67,6 +67,7 @@ static bool cpool__thread_start(cpool__thread *thread, void *(*run)(void *), voi
     pthread_attr_init(&normal);
     pthread_attr_setinheritsched(&normal, PTHREAD_EXPLICIT_SCHED);
     pthread_attr_setschedpolicy(&normal, SCHED_OTHER);
+    pthread_attr_setschedparam(&normal, &(struct sched_param){.sched_priority = 0});
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -129,6 +130,12 @@ static void cpool__exit_hook_delete(cpool__exit_hook hook) {
 
 static bool cpool__at_fork(void (*before)(void), void (*parent)(void), void (*child)(void)) {
     return pthread_atfork(before, parent, child) == 0;
+}
+
+/* Runs `run` once in the process, even if another thread forks meanwhile. It has one caller. */
+static void cpool__once(void (*run)(void)) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, run);
 }
 
 /* A doorbell is a descriptor that is readable while it has unanswered rings. Negative: failure. */

@@ -211,7 +211,8 @@ struct cpool {
     uint32_t places; /* opening, open and closing: the ceiling limits this */
     uint32_t open, resting;
     uint32_t checking;
-    uint32_t opens_on_time;
+    uint32_t opens_on_time, opens_doomed; /* the second are among the first */
+    uint32_t newborns, newborns_overrun;  /* likewise; all count as open */
     struct cpool__list vacant;
     struct cpool__list opens, checks; /* oldest first */
     struct cpool__entry *trial, *ping;
@@ -231,8 +232,9 @@ struct cpool {
     bool has_reaper, reaping, finished;
     int64_t alarm; /* when the reaper will wake */
     int64_t sweep_at, patrol_at;
-    bool dozing;          /* it set `dormant` and has not seen that cleared */
-    uint32_t ping_cursor; /* entries below this have had their chance since the last sweep */
+    bool dozing;           /* it set `dormant` and has not seen that cleared */
+    uint32_t ping_cursor;  /* pings go round the entries, so that none is starved */
+    uint32_t ping_chances; /* entries still to be looked at since the last sweep */
     struct cpool__list retired_rules;
 
     struct cpool__list reports;
@@ -248,6 +250,8 @@ struct cpool {
         healthy_at;  /* the last check that failed; the last open or probe that did not */
     bool opens_dead; /* opening fails at the probe, not in create */
     char open_failure[256], check_failure[256];
+    cpool_error holders;   /* what the last exhaustion said of them, */
+    int64_t holders_until; /* and for how long that is repeated */
 };
 
 static inline struct cpool__entry *cpool__entry_of(struct cpool__latch *latch) {

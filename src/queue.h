@@ -58,15 +58,11 @@ static void cpool__dequeue(cpool *pool, struct cpool__waiter *waiter) {
 
 /* Sets aside a request that is in no list, until its loop shows life. Nobody could observe its
  * deadline before then. */
-static void cpool__park(cpool *pool, struct cpool__waiter *waiter) {
+static void cpool__park(cpool *pool, struct cpool__waiter *waiter, bool in_front) {
     struct cpool__list *parked = &waiter->loop->parked;
-    struct cpool__link *next = NULL;
-    for (struct cpool__link *link = parked->last;
-         link && cpool__waiter_of(link)->since > waiter->since; link = link->previous)
-        next = link;
     waiter->state = CPOOL__PARKED;
     waiter->entry = NULL;
-    cpool__list_insert(parked, &waiter->link, next);
+    cpool__list_insert(parked, &waiter->link, in_front ? parked->first : NULL);
     pool->parked++;
     cpool__set_alarm(pool, waiter, CPOOL_FOREVER);
 }
@@ -77,7 +73,7 @@ static struct cpool__waiter *cpool__oldest(cpool *pool) {
     while ((waiter = cpool__waiter_of(pool->queue.first)) && waiter->loop &&
            waiter->loop->stalled) {
         cpool__dequeue(pool, waiter);
-        cpool__park(pool, waiter);
+        cpool__park(pool, waiter, false);
     }
     return waiter;
 }
@@ -91,12 +87,19 @@ static void cpool__notify(cpool *pool, struct cpool__waiter *waiter,
         cpool__signal(pool, &waiter->state, state);
 }
 
+/* What a failure's message must know of this moment: a loop may collect it much later. */
+static void cpool__note_circumstances(const cpool *pool, struct cpool__waiter *waiter) {
+    waiter->paused = pool->paused;
+    waiter->open_failures = pool->backoff.failures;
+}
+
 /* Ends a queued waiter's wait. A blocking one may be gone as soon as this returns. */
 static void cpool__conclude(cpool *pool, struct cpool__waiter *waiter, cpool_status outcome,
                             int64_t now) {
     cpool_loop *loop = waiter->loop;
     cpool__dequeue(pool, waiter);
     waiter->outcome = outcome;
+    cpool__note_circumstances(pool, waiter);
     if (!loop) {
         pool->leaving += outcome != CPOOL_OK;
         cpool__notify(pool, waiter, CPOOL__ENDED);

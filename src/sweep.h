@@ -58,7 +58,8 @@ static void cpool__schedule(cpool *pool, const struct cpool__entry *entry) {
 
 /* Starts the next ping that is due, unless one is running. */
 static void cpool__ping_next(cpool *pool, int64_t now) {
-    while (!pool->ping && pool->ping_cursor < pool->entry_count) {
+    for (; !pool->ping && pool->ping_chances; pool->ping_chances--) {
+        pool->ping_cursor %= pool->entry_count;
         struct cpool__entry *entry = cpool__entry_at(pool, pool->ping_cursor++);
         uint64_t word = cpool__word(entry);
         if (cpool__sighting(word) == entry->seen && cpool__agenda(pool, entry).ping <= now &&
@@ -148,7 +149,7 @@ static void cpool__sweep(cpool *pool, int64_t now) {
         next = cpool__min(next, now + period);
     }
     pool->sweep_at = next;
-    pool->ping_cursor = 0;
+    pool->ping_chances = pool->entry_count;
     cpool__reclaim_rules(pool);
 }
 

@@ -14,21 +14,27 @@
 /* An adapter that keeps its deadline returns just after it, with the better explanation. */
 #define CPOOL__OVERRUN_MARGIN (2 * CPOOL__MS)
 
-/* A result was not collected in time. A connection goes back, and its request keeps its rank. */
-static void cpool__chase_loop(cpool *pool, struct cpool__waiter *waiter, int64_t now) {
-    cpool_loop *loop = waiter->loop;
-    struct cpool__entry *entry = waiter->entry;
+/* A result was not collected in time. If it is a connection, all that the loop was granted go back,
+ * and their requests keep their ranks. */
+static void cpool__chase_loop(cpool *pool, struct cpool__waiter *overdue, int64_t now) {
+    cpool_loop *loop = overdue->loop;
     cpool__ring_loop(pool, loop);
-    if (!entry) {
-        cpool__set_alarm(pool, waiter, CPOOL_FOREVER);
+    if (!overdue->entry) {
+        cpool__set_alarm(pool, overdue, CPOOL_FOREVER);
         return;
     }
-    if (!loop->stalled)
-        loop->patience = cpool__min(2 * loop->patience, CPOOL__LONGEST_LOOP_PATIENCE);
+    loop->patience = cpool__min(2 * loop->patience, CPOOL__LONGEST_LOOP_PATIENCE);
     loop->stalled = true;
-    cpool__list_remove(&loop->ended, &waiter->link);
-    cpool__park(pool, waiter);
-    cpool__offer(pool, entry, now);
+    for (struct cpool__link *link = loop->ended.last; link;) {
+        struct cpool__waiter *waiter = cpool__waiter_of(link);
+        struct cpool__entry *entry = waiter->entry;
+        link = link->previous;
+        if (entry) {
+            cpool__list_remove(&loop->ended, &waiter->link);
+            cpool__park(pool, waiter, true);
+            cpool__offer(pool, entry, now);
+        }
+    }
 }
 
 static void cpool__expire_requests(cpool *pool, int64_t now) {
@@ -64,6 +70,7 @@ static void cpool__notice_overruns(cpool *pool, struct cpool__list *jobs, int64_
             cpool__check_failed(pool, entry, "no answer within validation_timeout_ms", now);
         cpool__unwatch(pool, entry);
         entry->overran = true;
+        pool->newborns_overrun += entry->newborn;
     }
 }
 

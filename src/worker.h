@@ -57,6 +57,7 @@ static void cpool__admit(cpool *pool, struct cpool__entry *entry, void *conn, in
     cpool__schedule(pool, entry);
     if ((entry->trial || !pool->rules->terms.window) && !(word & CPOOL__DOOMED)) {
         entry->newborn = true;
+        pool->newborns++;
         cpool__start_check(pool, entry, CPOOL__PROBING, now);
     } else {
         cpool__vouch(pool, entry, now);
@@ -126,6 +127,8 @@ static void cpool__check(cpool *pool, struct cpool__entry *entry) {
     int64_t now = cpool__now();
     cpool__unwatch(pool, entry);
     pool->checking--;
+    pool->newborns -= entry->newborn;
+    pool->newborns_overrun -= entry->newborn && entry->overran;
     entry->checked = now;
     if (entry->verdict != CPOOL_READY) {
         cpool__check_failed(pool, entry, call.message, now);

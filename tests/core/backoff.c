@@ -215,3 +215,24 @@ SIMULATED(backoff, the_floor_retries_a_transient_failure_but_not_a_permanent_one
     server.create.fail = 0;
     take();
 }
+
+SIMULATED(backoff, warm_does_not_count_a_trial_whose_probe_hangs) {
+    policy.validation_timeout_ms = 100;
+    server.create.fail = 1;
+    server.validate.hold = MOCK_ALWAYS;
+    start(2);
+    expect_status(cpool_warm(pool, 1000, &error), CPOOL_UNUSABLE);
+    mock_open_gate(&server.validate);
+}
+
+SIMULATED(backoff, after_a_refresh_nobody_waits_for_an_open_to_the_old_server) {
+    server.create.hold = 1;
+    start(2);
+    expect_status(attempt(0), CPOOL_WOULD_BLOCK);
+    expect_equal(stats().opening, 1);
+    cpool_refresh(pool);
+    mark();
+    cycle();
+    expect_equal(elapsed(), 0);
+    mock_open_gate(&server.create);
+}

@@ -367,3 +367,25 @@ SIMULATED(warm, outlasts_transient_failures) {
     expect_ok(cpool_warm(pool, 1000, &error));
     expect_between(elapsed(), 70, 73);
 }
+
+SIMULATED(deadline, a_caller_without_time_discards_only_a_few_dead_connections) {
+    use(MOCK_NONBLOCKING);
+    start(40);
+    fill(40);
+    mock_afflict(&server, MOCK_HUNG_UP);
+    expect_status(attempt(0), CPOOL_WOULD_BLOCK);
+    expect_between(stats().closed, 1, 10);
+    cycle();
+}
+
+SIMULATED(deadline, a_reset_that_has_just_begun_does_not_make_a_busy_pool_unusable) {
+    use(MOCK_RESETTING);
+    start(1);
+    cpool_lease *lease = take();
+    server.reset.delay_ms = 5;
+    task *waiter = ask(100);
+    clock_sleep(98);
+    release(lease);
+    expect_status(join(waiter), CPOOL_EXHAUSTED);
+    clock_sleep(10);
+}

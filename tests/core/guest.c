@@ -209,3 +209,17 @@ SIMULATED(guest, a_thread_local_destructor_may_use_the_pool) {
     expect_equal(stats().acquired, 7);
     expect_equal(stats().idle, 1);
 }
+
+SIMULATED(guest, a_real_time_caller_gets_threads_with_normal_scheduling) {
+    policy.thread_start = at_start;
+    policy.thread_start_ctx = &server;
+    sched_getaffinity(0, sizeof creators_cpus, &creators_cpus);
+    start(1);
+    if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1}))
+        cr_skip_test("real-time scheduling is not allowed");
+    cpool_status status = cpool_warm(pool, 0, &error);
+    pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
+    expect(status == CPOOL_WOULD_BLOCK);
+    cycle();
+    expect(examined >= 1);
+}

@@ -444,3 +444,14 @@ SIMULATED(housekeeping, workers_leave_when_there_is_no_work) {
     evict(take());
     fill(8);
 }
+
+SIMULATED(housekeeping, slow_pings_still_reach_every_connection) {
+    policy.keepalive_time_ms = 100;
+    policy.minimum_idle = 20;
+    server.validate.delay_ms = 10;
+    start(20);
+    expect_ok(cpool_warm(pool, 100, &error));
+    clock_sleep(1000);
+    for (int id = 1; id <= 20; id++)
+        expect_between(conn(id)->probes, 3, 6);
+}

@@ -535,3 +535,19 @@ SIMULATED(loops, a_hundred_thousand_requests_queue_cancel_and_expire_in_logarith
     expect_ok(cpool_release(&crowd[1].lease));
     cpool_loop_close(loop);
 }
+
+SIMULATED(loops, a_failure_is_explained_as_it_was_however_late_it_is_collected) {
+    server.create.fail = 1;
+    server.permanent = true;
+    start(1);
+    cpool_loop *loop = open_loop(NULL);
+    cpool_request request;
+    enqueue(loop, 1000, &request);
+    clock_sleep(100);
+    cycle();
+    cpool_pause(pool);
+    expect_result(loop, &request, CPOOL_CONNECT_FAILED);
+    expect_text(error.message, "could not open");
+    expect_text(error.message, MOCK_DENIED);
+    cpool_loop_close(loop);
+}

@@ -248,3 +248,16 @@ SIMULATED(hooks, a_pending_answer_delays_no_destroy_beyond_its_limit) {
     expect_status(attempt(10), CPOOL_UNUSABLE);
     expect_ok(destroy(policy.validation_timeout_ms));
 }
+
+SIMULATED(reset, one_caller_hands_only_a_few_unanswered_resets_to_workers) {
+    use(MOCK_NONBLOCKING);
+    start(40);
+    server.answers_held = true;
+    fill(40);
+    expect_status(attempt(0), CPOOL_WOULD_BLOCK);
+    expect_between(stats().checking, 1, 4);
+    for (int id = 1; id <= 40; id++)
+        mock_answer(conn(id));
+    server.answers_held = false;
+    cycle();
+}

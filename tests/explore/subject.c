@@ -69,6 +69,7 @@ struct cpool__cpus {
 #define cpool__exit_hook_arm(hook, argument) (is_granted("memory") && (key_set(argument), true))
 #define cpool__exit_hook_delete(hook) key_delete()
 #define cpool__at_fork(before, parent, child) ((void)(before), (void)(parent), (void)(child), true)
+#define cpool__once(run) (cpool__watching_forks ? (void)0 : (run)())
 #define cpool__doorbell_open() (is_granted("descriptor") ? descriptor_open() : -1)
 #define cpool__doorbell_close descriptor_close
 #define cpool__doorbell_ring descriptor_ring
