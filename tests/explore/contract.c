@@ -64,8 +64,11 @@ void check_loan(const struct attempt *attempt, const cpool_lease *lease) {
 }
 
 void check_failure(const struct attempt *attempt, cpool_status status, const cpool_error *error) {
-    TRACE("gets %s: %s", cpool_status_name(status), error ? error->message : "");
-    REQUIRE(!error || (error->status == status && *error->message), "a failure has no message");
+    TRACE("gets %s: %s", cpool_status_name(status), error->message);
+    REQUIRE(error->status == status && *error->message, "a failure has no message");
+    REQUIRE(status != CPOOL_SYSTEM || strstr(error->message, "no memory") ||
+                strstr(error->message, "no thread") || strstr(error->message, "no descriptor"),
+            "a shortage is not named: %s", error->message);
     bool late = attempt->timeout_ms && is_longer(now - attempt->start + 1, attempt->timeout_ms);
     const bool justified[CPOOL_QUEUED + 1] = {[CPOOL_EXHAUSTED] = late,
                                               [CPOOL_UNUSABLE] = late,

@@ -45,5 +45,4 @@ $(EXPLORE_BUILD)/part-%.txt: $(EXPLORER)
 	  $< sample random $$(($* * 100000)) 100000; } >$@
 
 explore: $(EXPLORE_RESULTS) ## Explore over 10 million schedules; use -j
-	@awk '{ count[$$4 " " $$5] += $$1; total += $$1 } END { for (kind in count) print count[kind], kind; \
-	    print total, "schedules passed"; exit total < 10000000 }' $^
+	@awk '{ total += $$1 } END { print total, "schedules passed"; exit total < 10000000 }' $^

@@ -2,7 +2,7 @@
 #include "choices.h"
 #include "machine.h"
 
-#define DESCRIPTORS 256
+#define DESCRIPTORS 1024
 
 bool was_short, outage;
 uint64_t kernel_calls[THREADS];

@@ -6,7 +6,8 @@
 #include "cpool.h"
 #include "machine.h"
 
-#define CONNECTIONS 128
+/* Stalls can outlast any lifetime, so a run may go through many. */
+#define CONNECTIONS 1000
 
 enum adapter_kind {
     PLAIN,     /* create, validate and close */
