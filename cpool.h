@@ -5413,12 +5413,10 @@ static void cpool__attend(cpool *pool, cpool_loop *loop) {
         cpool__enqueue(pool, cpool__waiter_of(link), rank);
     }
     int64_t now = cpool__now();
-    /* An alarm that is due would stall it again, and it would not be rung for that. */
-    CPOOL__EACH (waiter, &loop->ended, struct cpool__waiter, link)
-        cpool__set_alarm(pool, waiter, now + loop->patience);
     cpool__dispatch(pool, now);
     cpool__expire_requests(pool, now);
     cpool__dispatch(pool, now); /* for what was taken back from other loops */
+    /* A stalled loop holds no grant that could be overdue, and so stall it again unheard. */
     CPOOL__ASSERT(!loop->stalled);
 }
 
