@@ -4884,16 +4884,11 @@ void *cpool_detach(cpool_lease *lease) {
 #endif
 #ifndef CPOOL__CLAIM_H
 #define CPOOL__CLAIM_H
-/* Taking a connection out of line but still without the lock, and turning it into a loan. A claim
- * tries the lane's hot entry, then its ring, then the shelves. It makes the checks that the hit
- * leaves out, and records in the latch for how long hits may rely on them. */
+/* Taking a connection out of line but still without the lock. A claim tries the lane's hot entry,
+ * then its ring, then the shelves, and makes the checks that the hit leaves out. */
 
-/* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
-#define CPOOL__OWN_WAIT (1000 * CPOOL__US)
 /* A caller that can probe on its own thread stops looking for a fresh connection after these. */
 #define CPOOL__STALE_SEEN 16
-/* After this many connections that it could not use, a caller goes on through the queue. */
-#define CPOOL__SETBACKS 2
 
 struct cpool__claim {
     struct cpool__lane *lane;
@@ -4906,13 +4901,6 @@ struct cpool__claim {
     bool timed_return;   /* the gap since the thread's last release was just measured */
     bool outdated;       /* the policy changed during the claim */
     bool stale;          /* the entry needs a probe */
-};
-
-/* What a caller did before it came to queue. */
-struct cpool__attempt {
-    uint32_t setbacks; /* connections that it took and could not use */
-    int64_t since;     /* when it began to wait on the wire, or 0 */
-    bool probed;       /* in vain; from now on the queue decides what else to probe */
 };
 
 /* Takes an idle entry. The new word keeps WATCHED, which only a release may clear. */
@@ -5010,55 +4998,23 @@ static inline struct cpool__entry *cpool__claim(cpool *pool, struct cpool__lane 
     return entry;
 }
 
-/* How many hits may follow this loan, which it may decide must end out of line. */
-static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entry,
-                                    const struct cpool__claim *claim, bool *tended) {
-    struct cpool__lane *lane = claim->lane;
-    entry->weight = cpool__sample_weight(&lane->sampler, lane->head.acquired, claim->now);
-    if (entry->weight) {
-        entry->sampled = claim->coarse ? cpool__now() : claim->now;
-        *tended = true;
-    }
-    int64_t stride = (int64_t)(lane->sampler.due - lane->head.acquired) - 1;
-    if (claim->contended) {
-        int64_t turn = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
-        *tended |= !turn;
-        stride = cpool__min(stride, turn);
-    }
-    if (claim->terms.maximum_uses) {
-        int64_t left = claim->terms.maximum_uses - (int64_t)cpool__uses(entry, claim->word) - 1;
-        entry->spent = left <= 0;
-        *tended |= entry->spent;
-        stride = cpool__min(stride, left - 1);
-    }
-    return pool->hooked || claim->terms.precise || claim->outdated ? 0 : stride;
-}
+#endif
+#ifndef CPOOL__INSPECT_H
+#define CPOOL__INSPECT_H
+/* The adapter's non-blocking hooks at acquire, on the caller's thread: they collect a reset's
+ * answer, notice a hang-up, and probe a stale connection. What takes longer goes to a worker. */
 
-static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entry *entry,
-                               const struct cpool__claim *claim, cpool_lease *lease) {
-    struct cpool__latch *latch = &entry->latch;
-    uint64_t generation = claim->word & ~CPOOL__MARKS;
-    bool tended = pool->hooked || claim->word & CPOOL__WATCHED;
-    int64_t stride = cpool__stride(pool, entry, claim, &tended);
-    uint64_t checkpoint = 0;
-    if (stride > 0) {
-        /* If this wraps, it only sends the next loans out of line. */
-        checkpoint = generation + (uint64_t)(stride + 1) * CPOOL__GENERATION;
-        int64_t tick = claim->terms.untimed ? CPOOL__UNTIMED : claim->tick;
-        CPOOL__STORE(&latch->tick, tick, RELAXED);
-        bool biased = cpool__deserves_bias(pool, entry, generation, claim->now);
-        CPOOL__STORE(&latch->lent, (uint32_t)(CPOOL__LENT | (biased ? CPOOL__BIASED : 0)), RELAXED);
-    }
-    CPOOL__STORE(&latch->checkpoint, checkpoint, RELAXED);
-    CPOOL__STORE(&entry->used, cpool__max(entry->used, claim->now), RELAXED);
-    CPOOL__STORE(&entry->vouched, false, RELAXED);
-    if (CPOOL__UNLIKELY(CPOOL__LOAD(&pool->dormant, SEQ_CST)) &&
-        CPOOL__EXCHANGE(&pool->dormant, false, SEQ_CST))
-        cpool__rouse_reaper(pool);
-    claim->lane->head.hot = latch;
-    cpool__write_lease(site, &claim->lane->head, latch,
-                       generation | CPOOL__LENT | (tended ? CPOOL__TENDED : 0), lease);
-}
+/* How long a blocking caller itself waits for an answer on the wire, before a worker does. */
+#define CPOOL__OWN_WAIT (1000 * CPOOL__US)
+/* After this many connections that it could not use, a caller goes on through the queue. */
+#define CPOOL__SETBACKS 2
+
+/* What a caller did before it came to queue. */
+struct cpool__attempt {
+    uint32_t setbacks; /* connections that it took and could not use */
+    int64_t since;     /* when it began to wait on the wire, or 0 */
+    bool probed;       /* in vain; from now on the queue decides what else to probe */
+};
 
 /* Gives back an entry that was taken and not lent. */
 static void cpool__unclaim(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane) {
@@ -5127,6 +5083,62 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
             break;
     }
     return NULL;
+}
+
+#endif
+#ifndef CPOOL__LEND_H
+#define CPOOL__LEND_H
+/* Turning a claimed or granted entry into a loan, and recording in its latch for how long hits may
+ * rely on the checks just made. */
+
+/* How many hits may follow this loan, which it may decide must end out of line. */
+static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entry,
+                                    const struct cpool__claim *claim, bool *tended) {
+    struct cpool__lane *lane = claim->lane;
+    entry->weight = cpool__sample_weight(&lane->sampler, lane->head.acquired, claim->now);
+    if (entry->weight) {
+        entry->sampled = claim->coarse ? cpool__now() : claim->now;
+        *tended = true;
+    }
+    int64_t stride = (int64_t)(lane->sampler.due - lane->head.acquired) - 1;
+    if (claim->contended) {
+        int64_t turn = claim->timed_return ? cpool__turn_stride(lane, claim->now) : 0;
+        *tended |= !turn;
+        stride = cpool__min(stride, turn);
+    }
+    if (claim->terms.maximum_uses) {
+        int64_t left = claim->terms.maximum_uses - (int64_t)cpool__uses(entry, claim->word) - 1;
+        entry->spent = left <= 0;
+        *tended |= entry->spent;
+        stride = cpool__min(stride, left - 1);
+    }
+    return pool->hooked || claim->terms.precise || claim->outdated ? 0 : stride;
+}
+
+static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entry *entry,
+                               const struct cpool__claim *claim, cpool_lease *lease) {
+    struct cpool__latch *latch = &entry->latch;
+    uint64_t generation = claim->word & ~CPOOL__MARKS;
+    bool tended = pool->hooked || claim->word & CPOOL__WATCHED;
+    int64_t stride = cpool__stride(pool, entry, claim, &tended);
+    uint64_t checkpoint = 0;
+    if (stride > 0) {
+        /* If this wraps, it only sends the next loans out of line. */
+        checkpoint = generation + (uint64_t)(stride + 1) * CPOOL__GENERATION;
+        int64_t tick = claim->terms.untimed ? CPOOL__UNTIMED : claim->tick;
+        CPOOL__STORE(&latch->tick, tick, RELAXED);
+        bool biased = cpool__deserves_bias(pool, entry, generation, claim->now);
+        CPOOL__STORE(&latch->lent, (uint32_t)(CPOOL__LENT | (biased ? CPOOL__BIASED : 0)), RELAXED);
+    }
+    CPOOL__STORE(&latch->checkpoint, checkpoint, RELAXED);
+    CPOOL__STORE(&entry->used, cpool__max(entry->used, claim->now), RELAXED);
+    CPOOL__STORE(&entry->vouched, false, RELAXED);
+    if (CPOOL__UNLIKELY(CPOOL__LOAD(&pool->dormant, SEQ_CST)) &&
+        CPOOL__EXCHANGE(&pool->dormant, false, SEQ_CST))
+        cpool__rouse_reaper(pool);
+    claim->lane->head.hot = latch;
+    cpool__write_lease(site, &claim->lane->head, latch,
+                       generation | CPOOL__LENT | (tended ? CPOOL__TENDED : 0), lease);
 }
 
 /* Everything that an acquire can do without queueing. */

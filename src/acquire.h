@@ -1,6 +1,6 @@
 #ifndef CPOOL__ACQUIRE_H
 #define CPOOL__ACQUIRE_H
-#include "claim.h"
+#include "lend.h"
 #include "reaper.h"
 /* Acquiring when the hit has missed: a claim, and then the queue. */
 

@@ -55,6 +55,8 @@
 #include "turns.h"
 #include "release.h"
 #include "claim.h"
+#include "inspect.h"
+#include "lend.h"
 #include "acquire.h"
 #include "loop.h"
 #include "control.h"
