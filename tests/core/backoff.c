@@ -1,4 +1,4 @@
-/* Rule 7: opening backs off. */
+/* Opening backs off. */
 #include "fixture.h"
 
 /* From the start of the previous create to the start of this one, counting from 0. */

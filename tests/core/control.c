@@ -1,4 +1,4 @@
-/* Rule 13, a live policy change; and refresh, pause and resume. */
+/* A live policy change, refresh, pause and resume. */
 #include "fixture.h"
 
 static void resize(uint32_t size) {

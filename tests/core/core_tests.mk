@@ -42,7 +42,7 @@ $(eval $(call core_test_variant,coverage,$(CORE_BEHAVIOUR_SOURCES),$(COVERAGE_FL
 core-test-packages:
 	@scripts/need $(CORE_PACKAGES) libcriterion-dev
 
-test-core: ## Test the pool against its contract on a mock adapter, plain and sanitized
+test-core: ## Test the pool against its promises on a mock adapter, plain and sanitized
 	@$(MAKE) test-core-plain
 	@$(MAKE) test-core-sanitized
 

@@ -1,4 +1,4 @@
-/* Rules 3 and 4: the deadline is whole, and the pool's work outlives the caller. */
+/* The deadline is whole, and the pool's work outlives the caller. */
 #include "fixture.h"
 
 #include <signal.h>

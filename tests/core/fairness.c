@@ -1,4 +1,4 @@
-/* Rule 5: fair and work-conserving. */
+/* Fair and work-conserving. */
 #include "fixture.h"
 
 SIMULATED(fairness, waiters_are_served_oldest_first) {

@@ -1,4 +1,4 @@
-/* Rule 10: fork is safe unasked. */
+/* Fork is safe unasked. */
 #include "fixture.h"
 
 static cpool_lease inherited;

@@ -1,4 +1,4 @@
-/* Rule 12: a good guest. */
+/* A good guest. */
 #include "fixture.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* Rule 8, and the limits on a connection's age and uses. */
+/* Housekeeping, and the limits on a connection's age and uses. */
 #include "fixture.h"
 
 static void start_warm(uint32_t floor, uint32_t ceiling) {

@@ -1,4 +1,4 @@
-/* Rule 14: an event loop never has to block. */
+/* An event loop never has to block. */
 #include "fixture.h"
 
 #include <signal.h>

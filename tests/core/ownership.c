@@ -1,4 +1,4 @@
-/* Rules 1 and 2: one owner, and a hard ceiling. */
+/* One owner, and a hard ceiling. */
 #include "fixture.h"
 
 static cpool_status detach(cpool_lease *lease) {

@@ -1,4 +1,4 @@
-/* Rule 6: probe only after idleness. */
+/* Probe only after idleness. */
 #include "fixture.h"
 
 /* Runs the test with a blocking probe and with a non-blocking one. */

@@ -1,4 +1,4 @@
-/* Rule 15: nothing fails silently; and what errors say about the holders. */
+/* Nothing fails silently; and what errors say about the holders. */
 #include "fixture.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-/* Rule 9: no borrower inherits another's state, by a blocking reset or the non-blocking hooks. */
+/* No borrower inherits another's state, by a blocking reset or the non-blocking hooks. */
 #include "fixture.h"
 
 static void start_as(mock_kind kind, uint32_t size) {

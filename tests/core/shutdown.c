@@ -1,4 +1,4 @@
-/* Rule 11: shutdown is orderly. */
+/* Shutdown is orderly. */
 #include "fixture.h"
 
 SIMULATED(shutdown, waiters_and_later_callers_are_refused_at_once) {
