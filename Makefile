@@ -12,6 +12,8 @@ CORE_LIBS := -lck -pthread
 # Nothing names a jemalloc symbol, so a linker that drops unused libraries must be told to keep it.
 JEMALLOC := -Wl,--push-state,--no-as-needed -ljemalloc -Wl,--pop-state
 CORE_PACKAGES := gcc libc6-dev pkg-config libck-dev libjemalloc-dev
+# A source file of every Criterion program.
+FORK_GUARD := tests/support/fork_guard.c
 HEADERS := cpool.h cpool_policy.h
 
 # The fragments append to these.

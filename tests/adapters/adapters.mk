@@ -27,7 +27,7 @@ build/adapters/$(1)/%.o: tests/adapters/%.c | adapter-packages
 	@mkdir -p $$(@D)
 	$$(CC) $$(ADAPTER_MODE) -Wall -Wextra -Werror -Wno-missing-field-initializers -pthread -MMD -MP $$(ADAPTER_FLAGS) $$(INCLUDES) -c $$< -o $$@
 
-build/adapters/$(1)/suite: $(ADAPTER_SUITE:%=build/adapters/$(1)/%.o)
+build/adapters/$(1)/suite: $(ADAPTER_SUITE:%=build/adapters/$(1)/%.o) $(FORK_GUARD)
 	$$(CC) $$(ADAPTER_MODE) $$(ADAPTER_FLAGS) $$^ -o $$@ -lcriterion $$(ADAPTER_LIBS)
 
 build/adapters/$(1)/soak build/adapters/$(1)/costs: %: %.o $(ADAPTER_BASE:%=build/adapters/$(1)/%.o)

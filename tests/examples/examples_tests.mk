@@ -14,5 +14,5 @@ test-demo: $(EXAMPLES)/demo
 example-test-packages:
 	@scripts/need $(EXAMPLE_TEST_PACKAGES)
 
-$(CHECKED_EXAMPLES)/nonblocking_test: tests/examples/nonblocking_test.c $(CHECKED_EXAMPLES)/implementation.o $(EXAMPLE_HEADERS) | example-test-packages
+$(CHECKED_EXAMPLES)/nonblocking_test: tests/examples/nonblocking_test.c $(FORK_GUARD) $(CHECKED_EXAMPLES)/implementation.o $(EXAMPLE_HEADERS) | example-test-packages
 	$(call build_example,-lcriterion $(EXAMPLE_LIBS))

@@ -15,6 +15,7 @@ tell() { run 0 sweep "$1" --query "$2" --clients 1 --sizes 1 --duration 100ms --
 # start ARGUMENT...: runs in the background; `finish STATUS` waits for the end.
 start() {
     last=$*
+    : >"$err" # or a wait could be ended by what the last run said
     "$cpool" "$@" >"$out" 2>"$err" &
     running=$!
 }

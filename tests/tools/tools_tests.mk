@@ -3,7 +3,7 @@ CHECKS += check-operations
 TOOL_TEST_PACKAGES := libcriterion-dev locales jq postgresql-client
 CI_PACKAGES += $(TOOL_TEST_PACKAGES) prometheus mandoc postgresql redis-server mariadb-server
 
-REPORT_TESTS := $(wildcard tests/tools/*_test.c) tests/tools/library.c \
+REPORT_TESTS := $(wildcard tests/tools/*_test.c) tests/tools/library.c $(FORK_GUARD) \
     tools/command.c tools/latency.c tools/sweep_report.c
 TEST_LOCALE := build/tests/tools/locales/tr_TR.ISO-8859-9
 IN_TEST_LOCALES := LOCPATH=$(dir $(TEST_LOCALE)) timeout 300
