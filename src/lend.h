@@ -28,6 +28,16 @@ static inline int64_t cpool__stride(const cpool *pool, struct cpool__entry *entr
     return pool->hooked || claim->terms.precise || claim->outdated ? 0 : stride;
 }
 
+/* A loan that the new one displaces leaves its hint when it ends. But a biased one ends inline, so
+ * that hint is left now. Relaxed loads are enough for a hint. */
+static inline void cpool__make_hot(struct cpool__lane *lane, struct cpool__latch *latch) {
+    struct cpool__latch *displaced = lane->head.hot;
+    if (displaced && displaced != latch && CPOOL__LOAD(&displaced->word, RELAXED) & CPOOL__BIASED &&
+        CPOOL__LOAD(&displaced->thread, RELAXED) == cpool__table.thread)
+        cpool__ring_push(&lane->ring, displaced);
+    lane->head.hot = latch;
+}
+
 static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entry *entry,
                                const struct cpool__claim *claim, cpool_lease *lease) {
     struct cpool__latch *latch = &entry->latch;
@@ -49,7 +59,7 @@ static inline void cpool__lend(const char *site, cpool *pool, struct cpool__entr
     if (CPOOL__UNLIKELY(CPOOL__LOAD(&pool->dormant, SEQ_CST)) &&
         CPOOL__EXCHANGE(&pool->dormant, false, SEQ_CST))
         cpool__rouse_reaper(pool);
-    claim->lane->head.hot = latch;
+    cpool__make_hot(claim->lane, latch);
     cpool__write_lease(site, &claim->lane->head, latch,
                        generation | CPOOL__LENT | (tended ? CPOOL__TENDED : 0), lease);
 }
