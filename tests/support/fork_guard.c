@@ -9,15 +9,18 @@ void *__interceptor_malloc(size_t size);
 void *__interceptor_realloc(void *memory, size_t size);
 void __interceptor_free(void *memory);
 
-static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
-static _Bool guarding; /* not while the sanitizer itself starts */
+/* These run while the sanitizer starts, before its shadow memory exists. */
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
-static void enter(void) {
+static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+static _Bool guarding;
+
+UNCHECKED static void enter(void) {
     if (guarding)
         pthread_mutex_lock(&guard);
 }
 
-static void *leave(void *result) {
+UNCHECKED static void *leave(void *result) {
     if (guarding)
         pthread_mutex_unlock(&guard);
     return result;
@@ -27,17 +30,17 @@ static void after_fork(void) {
     leave(NULL);
 }
 
-void *malloc(size_t size) {
+UNCHECKED void *malloc(size_t size) {
     enter();
     return leave(__interceptor_malloc(size));
 }
 
-void *realloc(void *memory, size_t size) {
+UNCHECKED void *realloc(void *memory, size_t size) {
     enter();
     return leave(__interceptor_realloc(memory, size));
 }
 
-void free(void *memory) {
+UNCHECKED void free(void *memory) {
     enter();
     __interceptor_free(memory);
     leave(NULL);
