@@ -3361,9 +3361,10 @@ static void cpool__begin_thread(cpool *pool, const char *name) {
  *
  * A flag set just after that look goes unseen. So whoever needs the release to notice sets WATCHED,
  * fences all threads, and reads `ended`. Without an announcement there, the borrower is sure to see
- * the flag, and the loan becomes an ordinary one. With one, the borrower is ending the loan. Two
- * parties do this: the patrol, for a waiter or a closing, while the entry stays listed; and a
- * thread that ends another's loan. The first such end stops biasing in that pool for good. */
+ * the flag, and the loan becomes an ordinary one. With one, the borrower is ending the loan. Three
+ * parties do this: the patrol, for a waiter or a closing, while the entry stays listed; a sweep
+ * that is about to report a leak; and a thread that ends another's loan. The first such end stops
+ * biasing in that pool for good. */
 
 /* A connection is brisk for two laps after it made this many loans within one. Tests define
  * CPOOL__ALWAYS_BRISK to reach biased loans at once. */
@@ -4239,6 +4240,11 @@ static void cpool__report_leak(cpool *pool, struct cpool__entry *entry, uint64_t
                                int64_t now) {
     if ((word & (CPOOL__STATE | CPOOL__LEAKED)) != CPOOL__LENT)
         return;
+    if (word & CPOOL__BIASED) { /* its release could miss the flag, and report no return */
+        if (!cpool__unbias(entry, word))
+            return;
+        word = (word | CPOOL__WATCHED) & ~CPOOL__BIASED;
+    }
     cpool_event loan =
         cpool__loan_event(CPOOL_EVENT_LEAK, entry, now - cpool__loan_start(pool, entry));
     if (!CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__LEAKED))
@@ -5016,10 +5022,14 @@ struct cpool__attempt {
     bool probed;       /* in vain; from now on the queue decides what else to probe */
 };
 
-/* Gives back an entry that was taken and not lent. */
-static void cpool__unclaim(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane) {
-    cpool__put_back(pool, entry, lane,
-                    cpool__change_word(entry, CPOOL__WATCHED | CPOOL__LEAKED, 0));
+/* For an entry that was taken and will not be lent. A sweep cannot tell a claim from a loan, and
+ * may have reported a stalled one as a leak. Returns the word, which now says HELD. */
+static uint64_t cpool__unclaim(cpool *pool, struct cpool__entry *entry) {
+    uint64_t word = cpool__change_word(entry, CPOOL__STATE, CPOOL__HELD);
+    if (!(word & CPOOL__LEAKED))
+        return word;
+    cpool__report_return(pool, entry);
+    return cpool__change_word(entry, CPOOL__LEAKED, 0);
 }
 
 /* Lets the adapter finish with a taken entry on this thread, waiting for an answer on the wire
@@ -5038,6 +5048,7 @@ static bool cpool__conclude_hooks(cpool *pool, struct cpool__entry *entry, bool 
     }
     if (entry->verdict == CPOOL_READY)
         return true;
+    cpool__unclaim(pool, entry);
     cpool__set_aside(pool, entry, stale ? CPOOL__PROBING : CPOOL__CLEANING, call);
     return false;
 }
@@ -5062,9 +5073,10 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
             cpool__ask(pool, other, pool->adapter.on_acquire, &call);
             bool ready = other->verdict == CPOOL_READY;
             struct cpool__entry *spare = ready ? entry : other;
+            uint64_t word = cpool__unclaim(pool, spare);
             if (spare->verdict == CPOOL_PENDING) {
                 cpool__ring_push(&lane->ring, spare);
-                cpool__unclaim(pool, spare, lane);
+                cpool__put_back(pool, spare, lane, word);
             } else {
                 cpool__set_aside(pool, spare, CPOOL__CLEANING, &call);
             }
@@ -5178,6 +5190,7 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
     enum cpool__condition condition = cpool__judge(&claim, entry, claim.word);
     claim.stale = condition == CPOOL__STALE && waiter->may_probe;
     if ((condition != CPOOL__FRESH && !claim.stale) || !cpool__is_lending(pool)) {
+        cpool__unclaim(pool, entry);
         cpool__lock(pool);
         int64_t now = cpool__now();
         cpool__offer(pool, entry, now);

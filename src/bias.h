@@ -8,9 +8,10 @@
  *
  * A flag set just after that look goes unseen. So whoever needs the release to notice sets WATCHED,
  * fences all threads, and reads `ended`. Without an announcement there, the borrower is sure to see
- * the flag, and the loan becomes an ordinary one. With one, the borrower is ending the loan. Two
- * parties do this: the patrol, for a waiter or a closing, while the entry stays listed; and a
- * thread that ends another's loan. The first such end stops biasing in that pool for good. */
+ * the flag, and the loan becomes an ordinary one. With one, the borrower is ending the loan. Three
+ * parties do this: the patrol, for a waiter or a closing, while the entry stays listed; a sweep
+ * that is about to report a leak; and a thread that ends another's loan. The first such end stops
+ * biasing in that pool for good. */
 
 /* A connection is brisk for two laps after it made this many loans within one. Tests define
  * CPOOL__ALWAYS_BRISK to reach biased loans at once. */

@@ -16,10 +16,14 @@ struct cpool__attempt {
     bool probed;       /* in vain; from now on the queue decides what else to probe */
 };
 
-/* Gives back an entry that was taken and not lent. */
-static void cpool__unclaim(cpool *pool, struct cpool__entry *entry, struct cpool__lane *lane) {
-    cpool__put_back(pool, entry, lane,
-                    cpool__change_word(entry, CPOOL__WATCHED | CPOOL__LEAKED, 0));
+/* For an entry that was taken and will not be lent. A sweep cannot tell a claim from a loan, and
+ * may have reported a stalled one as a leak. Returns the word, which now says HELD. */
+static uint64_t cpool__unclaim(cpool *pool, struct cpool__entry *entry) {
+    uint64_t word = cpool__change_word(entry, CPOOL__STATE, CPOOL__HELD);
+    if (!(word & CPOOL__LEAKED))
+        return word;
+    cpool__report_return(pool, entry);
+    return cpool__change_word(entry, CPOOL__LEAKED, 0);
 }
 
 /* Lets the adapter finish with a taken entry on this thread, waiting for an answer on the wire
@@ -38,6 +42,7 @@ static bool cpool__conclude_hooks(cpool *pool, struct cpool__entry *entry, bool 
     }
     if (entry->verdict == CPOOL_READY)
         return true;
+    cpool__unclaim(pool, entry);
     cpool__set_aside(pool, entry, stale ? CPOOL__PROBING : CPOOL__CLEANING, call);
     return false;
 }
@@ -62,9 +67,10 @@ static struct cpool__entry *cpool__claim_hooked(cpool *pool, struct cpool__lane 
             cpool__ask(pool, other, pool->adapter.on_acquire, &call);
             bool ready = other->verdict == CPOOL_READY;
             struct cpool__entry *spare = ready ? entry : other;
+            uint64_t word = cpool__unclaim(pool, spare);
             if (spare->verdict == CPOOL_PENDING) {
                 cpool__ring_push(&lane->ring, spare);
-                cpool__unclaim(pool, spare, lane);
+                cpool__put_back(pool, spare, lane, word);
             } else {
                 cpool__set_aside(pool, spare, CPOOL__CLEANING, &call);
             }

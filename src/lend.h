@@ -91,6 +91,7 @@ static bool cpool__lend_granted(cpool *pool, struct cpool__lane *lane,
     enum cpool__condition condition = cpool__judge(&claim, entry, claim.word);
     claim.stale = condition == CPOOL__STALE && waiter->may_probe;
     if ((condition != CPOOL__FRESH && !claim.stale) || !cpool__is_lending(pool)) {
+        cpool__unclaim(pool, entry);
         cpool__lock(pool);
         int64_t now = cpool__now();
         cpool__offer(pool, entry, now);

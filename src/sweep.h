@@ -1,6 +1,6 @@
 #ifndef CPOOL__SWEEP_H
 #define CPOOL__SWEEP_H
-#include "jobs.h"
+#include "bias.h"
 /* Housekeeping: lifetimes, idleness, pings and leaks. All under the lock.
  *
  * A release reads no clock. Instead each sweep notes every generation, and a connection counts as
@@ -74,6 +74,11 @@ static void cpool__report_leak(cpool *pool, struct cpool__entry *entry, uint64_t
                                int64_t now) {
     if ((word & (CPOOL__STATE | CPOOL__LEAKED)) != CPOOL__LENT)
         return;
+    if (word & CPOOL__BIASED) { /* its release could miss the flag, and report no return */
+        if (!cpool__unbias(entry, word))
+            return;
+        word = (word | CPOOL__WATCHED) & ~CPOOL__BIASED;
+    }
     cpool_event loan =
         cpool__loan_event(CPOOL_EVENT_LEAK, entry, now - cpool__loan_start(pool, entry));
     if (!CPOOL__CAS(&entry->latch.word, &word, word | CPOOL__LEAKED))

@@ -187,6 +187,6 @@ void check_final_stats(const cpool_stats *stats) {
 void check_destroyed(void) {
     REQUIRE(world.freed, "free_ctx was never called");
     REQUIRE(count_in_state(GONE) == world.connection_count, "a connection was never closed");
-    REQUIRE(was_short || world.events[CPOOL_EVENT_LEAK_RETURNED] >= world.leaks,
-            "a loan was reported as a leak, and never as returned");
+    REQUIRE(was_short || world.events[CPOOL_EVENT_LEAK_RETURNED] == world.events[CPOOL_EVENT_LEAK],
+            "the reports of leaks and of their return do not pair up");
 }

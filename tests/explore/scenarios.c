@@ -100,6 +100,10 @@ const struct scenario scenarios[] = {
      TWO,
      {"acquire use release lock-free |", "use | freezable", "| use window:70 refresh use"},
      .choices = ONLY(FREEZE) | ONLY(PREEMPT) | ONLY(SUCCESSOR)},
+    {"freeze-past-leak",
+     "leak_detection_threshold_ms=70",
+     {"prime | freezable", "| sleep:100000"},
+     .choices = ONLY(FREEZE) | ONLY(PREEMPT) | ONLY(SUCCESSOR)},
 
     /* The system refuses each allocation, thread, key and descriptor. */
     {"shortage",
