@@ -80,27 +80,6 @@ CPOOL__SHARED ssize_t cpool__socket_outcome(ssize_t moved) {
     return moved > 0 ? moved : -1;
 }
 
-/* The kernel's struct tcp_info, of which libc declares too little. Zeroes if it cannot be had. */
-typedef struct cpool__socket_traffic {
-    uint32_t before[11], ms_since_sent, between, ms_since_received, after[24];
-    uint32_t segments_received, segments_sent; /* those with data */
-} cpool__socket_traffic;
-
-CPOOL__SHARED cpool__socket_traffic cpool__socket_get_traffic(int descriptor) {
-    cpool__socket_traffic traffic = {0};
-    getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &traffic, &(socklen_t){sizeof traffic});
-    return traffic;
-}
-
-/* Whether something was sent since `start` that nothing has answered. The kernel's times are in
- * ticks, so this misses a request that went out in the same tick as an earlier reply came in. */
-CPOOL__SHARED bool cpool__socket_spoke_last(int descriptor, const cpool__socket_traffic *start) {
-    cpool__socket_traffic now = cpool__socket_get_traffic(descriptor);
-    return now.segments_sent != start->segments_sent &&
-           (now.segments_received == start->segments_received ||
-            now.ms_since_sent < now.ms_since_received);
-}
-
 /* What a borrower commonly changes on a socket. All zero is a new socket's. */
 typedef struct cpool__socket_mode {
     int flags;

@@ -47,10 +47,26 @@ CPOOL_API cpool_status cpool_tcp_adapter(const cpool_tcp_options *options, cpool
 #if defined(CPOOL__COMPILED) && !defined(CPOOL__TCP_IMPLEMENTED)
 #define CPOOL__TCP_IMPLEMENTED
 
+/* The kernel's struct tcp_info, of which libc declares too little. Its times are whole ticks. */
+typedef struct cpool__tcp_traffic {
+    uint32_t skip_1[6], unacknowledged;
+    uint32_t skip_2[4], ms_since_sent, skip_3, ms_since_received, ms_since_acknowledged;
+    uint32_t skip_4[21], unsent, skip_5;
+    uint32_t segments_received, segments_sent; /* those with data */
+} cpool__tcp_traffic;
+
+typedef struct cpool__tcp_session {
+    int descriptor;
+    cpool__socket_mode mode;    /* as the first borrower found it */
+    cpool__tcp_traffic traffic; /* before this loan, if there is no reset callback */
+} cpool__tcp_session;
+
 /* What lies between the socket and the borrower: nothing here, TLS in cpool_tls.h. */
 typedef struct cpool__tcp_layer {
     void *(*wrap)(void *ctx, int descriptor, cpool_call *call); /* makes the lease's conn */
     cpool__peer (*check)(void *conn, int descriptor);           /* never blocks */
+    void (*begin_loan)(void *conn, cpool__tcp_session *session);
+    bool (*spoke_last)(void *conn, const cpool__tcp_session *session); /* since then */
     void (*unwrap)(void *conn);
     void (*free_ctx)(void *ctx);
     void *ctx;
@@ -61,12 +77,6 @@ typedef struct cpool__tcp {
     char *host;
     cpool__tcp_layer layer;
 } cpool__tcp;
-
-typedef struct cpool__tcp_session {
-    int descriptor;
-    cpool__socket_mode mode;       /* as the first borrower found it */
-    cpool__socket_traffic traffic; /* before this loan, if there is no reset callback */
-} cpool__tcp_session;
 
 static void *cpool__tcp_wrap(void *ctx, int descriptor, cpool_call *call) {
     (void)ctx;
@@ -83,11 +93,42 @@ static cpool__peer cpool__tcp_check(void *conn, int descriptor) {
     return cpool__peer_check(descriptor);
 }
 
+/* Zeroes if it cannot be had. */
+static cpool__tcp_traffic cpool__tcp_get_traffic(int descriptor) {
+    cpool__tcp_traffic traffic = {0};
+    getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &traffic, &(socklen_t){sizeof traffic});
+    return traffic;
+}
+
+static void cpool__tcp_begin_loan(void *conn, cpool__tcp_session *session) {
+    (void)conn;
+    session->traffic = cpool__tcp_get_traffic(session->descriptor);
+}
+
+/* A borrower that sat on a silent connection for this long may have been waiting for a reply. */
+#define CPOOL__TCP_SILENCE_MS 10
+
+static bool cpool__tcp_spoke_last(void *conn, const cpool__tcp_session *session) {
+    (void)conn;
+    cpool__tcp_traffic now = cpool__tcp_get_traffic(session->descriptor);
+    uint32_t sent = now.segments_sent - session->traffic.segments_sent;
+    uint32_t received = now.segments_received - session->traffic.segments_received;
+    if (now.unsent || !sent)
+        return now.unsent;
+    /* A reply acknowledges its request, so nothing sent or acknowledged after it was answered. */
+    if (!received || now.unacknowledged || now.ms_since_sent < now.ms_since_received ||
+        now.ms_since_acknowledged < now.ms_since_received)
+        return true;
+    /* Within one tick the order is unknown. */
+    return now.ms_since_sent == now.ms_since_received && sent > received &&
+           now.ms_since_received >= CPOOL__TCP_SILENCE_MS;
+}
+
 static cpool_verdict cpool__tcp_on_acquire(void *ctx, void *conn, cpool_call *call) {
     const cpool__tcp *tcp = ctx;
     cpool__tcp_session *session = call->state;
     if (!tcp->options.reset)
-        session->traffic = cpool__socket_get_traffic(session->descriptor);
+        tcp->layer.begin_loan(conn, session);
     cpool__peer peer = tcp->layer.check(conn, session->descriptor);
     if (peer == CPOOL__PEER_QUIET)
         return CPOOL_READY;
@@ -97,14 +138,13 @@ static cpool_verdict cpool__tcp_on_acquire(void *ctx, void *conn, cpool_call *ca
 }
 
 static cpool_verdict cpool__tcp_on_release(void *ctx, void *conn, cpool_call *call) {
-    (void)conn;
     const cpool__tcp *tcp = ctx;
     const cpool__tcp_session *session = call->state;
     if (call->unchanged)
         return CPOOL_READY;
     if (tcp->options.reset)
         return CPOOL_NEEDS_RESET;
-    if (cpool__socket_spoke_last(session->descriptor, &session->traffic))
+    if (tcp->layer.spoke_last(conn, session))
         return cpool__call_broken(call, "a reply may still be on its way");
     cpool__socket_set_mode(session->descriptor, &session->mode);
     return CPOOL_READY;
@@ -209,7 +249,13 @@ cpool_status cpool_tcp_adapter(const cpool_tcp_options *options, cpool_adapter *
     cpool__tcp *tcp = calloc(1, sizeof *tcp);
     if (!tcp)
         return cpool__adapter_no_memory(error);
-    tcp->layer = (cpool__tcp_layer){cpool__tcp_wrap, cpool__tcp_check, free, free, NULL};
+    tcp->layer = (cpool__tcp_layer){cpool__tcp_wrap,
+                                    cpool__tcp_check,
+                                    cpool__tcp_begin_loan,
+                                    cpool__tcp_spoke_last,
+                                    free,
+                                    free,
+                                    NULL};
     tcp->options = *options;
     tcp->options.host = tcp->host = cpool__string_trimmed(options->host);
     cpool_status status = tcp->host ? cpool__tcp_check_address(tcp->host, options->port, error)

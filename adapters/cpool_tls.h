@@ -50,6 +50,30 @@ typedef struct cpool__tls {
     bool insecure;
 } cpool__tls;
 
+/* A flag on the session's BIO, and none of OpenSSL's: the last application data was ours. */
+#define CPOOL__TLS_SPOKE_LAST 0x10000000
+
+/* The socket's counters would take a session ticket for a reply, so this follows the records. */
+static void cpool__tls_note_record(int writing, int version, int part, const void *bytes,
+                                   size_t size, SSL *ssl, void *unused) {
+    (void)version, (void)unused;
+    /* From version 1.3 on, every record's header claims application data. */
+    int telling = SSL_version(ssl) >= TLS1_3_VERSION ? SSL3_RT_INNER_CONTENT_TYPE : SSL3_RT_HEADER;
+    if (part == telling && size && *(const unsigned char *)bytes == SSL3_RT_APPLICATION_DATA)
+        (writing ? BIO_set_flags : BIO_clear_flags)(SSL_get_rbio(ssl), CPOOL__TLS_SPOKE_LAST);
+}
+
+static void cpool__tls_begin_loan(void *conn, cpool__tcp_session *session) {
+    (void)session;
+    SSL_set_msg_callback(conn, cpool__tls_note_record);
+    BIO_clear_flags(SSL_get_rbio(conn), CPOOL__TLS_SPOKE_LAST);
+}
+
+static bool cpool__tls_spoke_last(void *conn, const cpool__tcp_session *session) {
+    (void)session;
+    return BIO_test_flags(SSL_get_rbio(conn), CPOOL__TLS_SPOKE_LAST);
+}
+
 static void *cpool__tls_wrap(void *ctx, int descriptor, cpool_call *call) {
     const cpool__tls *tls = ctx;
     SSL *ssl = cpool__secure_new(tls->context, tls->name, call);
@@ -97,8 +121,13 @@ static cpool_status cpool__tls_layer(const cpool_tls_options *options, cpool__tc
     cpool__tls *tls = calloc(1, sizeof *tls);
     if (!tls)
         return cpool__adapter_no_memory(error);
-    tcp->layer = (cpool__tcp_layer){cpool__tls_wrap, cpool__tls_check, cpool__tls_unwrap,
-                                    cpool__tls_free, tls};
+    tcp->layer = (cpool__tcp_layer){cpool__tls_wrap,
+                                    cpool__tls_check,
+                                    cpool__tls_begin_loan,
+                                    cpool__tls_spoke_last,
+                                    cpool__tls_unwrap,
+                                    cpool__tls_free,
+                                    tls};
     tls->insecure = options->insecure_skip_verify;
     if (!cpool__string_add(&tls->name, options->server_name ? options->server_name : tcp->host))
         return cpool__adapter_no_memory(error);

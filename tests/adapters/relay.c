@@ -27,7 +27,7 @@ typedef struct link {
 struct relay {
     int listener, port, server_port, control[2], count;
     atomic_int accepted;
-    bool holding, swallowing, hiding;
+    bool holding[2], swallowing, hiding;
     link_t links[LINKS];
     pthread_t thread;
 };
@@ -95,7 +95,8 @@ static bool pass(const relay *self, link_t *link, int from) {
 }
 
 static void obey(relay *self, relay_order order) {
-    self->holding = order == RELAY_HOLD_REPLIES;
+    self->holding[CLIENT] = order == RELAY_HOLD_REQUESTS || order == RELAY_HOLD_BOTH;
+    self->holding[SERVER] = order == RELAY_HOLD_REPLIES || order == RELAY_HOLD_BOTH;
     self->swallowing = order == RELAY_SWALLOW_ALL;
     self->hiding = order == RELAY_HIDE_HANG_UPS;
     for (int i = self->count - 1; i >= 0; i--) {
@@ -117,9 +118,10 @@ static void *run(void *argument) {
             {{.fd = self->control[1], .events = POLLIN}, {.fd = self->listener, .events = POLLIN}}};
         for (int i = 0; i < self->count; i++) {
             const link_t *link = &self->links[i];
-            bool muted = self->holding || link->swallowed;
-            watched[1 + i][CLIENT] = (struct pollfd){link->ends[CLIENT], POLLIN, 0};
-            watched[1 + i][SERVER] = (struct pollfd){muted ? -1 : link->ends[SERVER], POLLIN, 0};
+            for (int end = CLIENT; end <= SERVER; end++) {
+                bool muted = self->holding[end] || (end == SERVER && link->swallowed);
+                watched[1 + i][end] = (struct pollfd){muted ? -1 : link->ends[end], POLLIN, 0};
+            }
         }
         poll((struct pollfd *)watched, 2 * (nfds_t)(1 + self->count), -1);
         for (int i = self->count - 1; i >= 0; i--)

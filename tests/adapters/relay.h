@@ -7,6 +7,8 @@ typedef struct relay relay;
 typedef enum relay_order {
     RELAY_FORWARD,       /* back to normal; what was held moves on, what was swallowed is cut */
     RELAY_HOLD_REPLIES,  /* requests still arrive */
+    RELAY_HOLD_REQUESTS, /* replies still arrive */
+    RELAY_HOLD_BOTH,
     RELAY_SWALLOW_OPEN,  /* open connections go silent; new ones work */
     RELAY_SWALLOW_ALL,   /* new ones are accepted and silent too */
     RELAY_HIDE_HANG_UPS, /* a connection that the server closes only goes silent */

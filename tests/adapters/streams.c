@@ -23,25 +23,91 @@ Test(tcp, a_host_and_a_port_are_enough) {
     check_serves(pool, 2);
 }
 
-Test(tcp, without_a_reset_a_reply_on_its_way_still_reaches_no_other_borrower) {
-    through_relay((target){0});
-    cpool_tcp_options options = {.host = "127.0.0.1", .port = relay_port(wire)};
-    cpool *pool = keep(cpool_tcp_create(&options, &policy, NULL));
-    for (uint64_t created = 1; created <= 2; created++) {
-        check_serves(pool, created);
+/* Ends a loan whose last request the relay leaves unanswered, and checks the next. */
+static void check_abandoned(cpool *pool, cpool_lease *lease) {
+    give_back(lease, false);
+    if (cpool_acquire_within(pool, 0, lease, NULL) != CPOOL_OK) {
+        relay_command(wire, RELAY_FORWARD); /* a new connection may need it for its handshake */
+        *lease = borrow(pool);
+    }
+    relay_command(wire, RELAY_FORWARD);
+    CHECK_TEXT(ASK(lease->conn, "mine"), "mine");
+    give_back(lease, false);
+}
+
+/* The kernel's times are coarse, so what it shows depends on these pauses. */
+static void check_no_reply_strays(cpool *pool) {
+    const struct {
+        int exchanges, before_ms, after_ms;
+    } loans[] = {{0}, {1, 25, 0}, {3, 0, 0}, {1, 0, 25}, {3, 0, 100}};
+    for (size_t i = 0; i < sizeof loans / sizeof *loans; i++) {
         cpool_lease lease = borrow(pool);
-        if (created == 2) { /* after an exchange that was finished */
-            CHECK_TEXT(ASK(lease.conn, "first"), "first");
-            pause_ms(25);
-        }
+        for (int done = 0; done < loans[i].exchanges; done++)
+            CHECK_TEXT(ASK(lease.conn, "earlier"), "earlier");
+        pause_ms(loans[i].before_ms);
         relay_command(wire, RELAY_HOLD_REPLIES);
         CHECK(subject->send(lease.conn, "theirs"));
-        give_back(&lease, false);
-        lease = borrow(pool);
-        relay_command(wire, RELAY_FORWARD);
-        CHECK_TEXT(ASK(lease.conn, "mine"), "mine");
-        give_back(&lease, false);
+        pause_ms(loans[i].after_ms);
+        check_abandoned(pool, &lease);
+        check_serves(pool, i + 2);
     }
+}
+
+static cpool *relayed_pool(void) {
+    through_relay((target){0});
+    cpool_tcp_options options = {.host = "127.0.0.1", .port = relay_port(wire)};
+    return keep(cpool_tcp_create(&options, &policy, NULL));
+}
+
+Test(tcp, without_a_reset_a_reply_on_its_way_still_reaches_no_other_borrower) {
+    check_no_reply_strays(relayed_pool());
+}
+
+Test(tcp, an_earlier_reply_in_many_segments_hides_no_later_request) {
+    static char bytes[30000];
+    cpool *pool = relayed_pool();
+    cpool_lease lease = borrow(pool);
+    for (int i = 0; i < 3; i++) {
+        CHECK_NUMBER(send(*(int *)lease.conn, bytes, sizeof bytes, 0), sizeof bytes);
+        CHECK_NUMBER(recv(*(int *)lease.conn, bytes, sizeof bytes, MSG_WAITALL), sizeof bytes);
+    }
+    relay_command(wire, RELAY_HOLD_REPLIES);
+    CHECK(subject->send(lease.conn, "theirs"));
+    pause_ms(100);
+    check_abandoned(pool, &lease);
+}
+
+/* After a slow reply, the peer's kernel acknowledges the next request at once. */
+Test(tcp, an_earlier_reply_that_was_slow_hides_no_later_request) {
+    cpool *pool = relayed_pool();
+    cpool_lease lease = borrow(pool);
+    char answer[16];
+    relay_command(wire, RELAY_HOLD_REPLIES);
+    CHECK(subject->send(lease.conn, "earlier"));
+    pause_ms(100);
+    relay_command(wire, RELAY_FORWARD);
+    CHECK(subject->receive(lease.conn, answer, sizeof answer));
+    relay_command(wire, RELAY_HOLD_REPLIES);
+    CHECK(subject->send(lease.conn, "theirs"));
+    pause_ms(25);
+    check_abandoned(pool, &lease);
+}
+
+Test(tcp, bytes_that_a_borrower_left_corked_do_not_join_the_next_request) {
+    cpool *pool = relayed_pool();
+    cpool_lease lease = borrow(pool);
+    CHECK_NUMBER(send(*(int *)lease.conn, "theirs", 6, MSG_MORE), 6);
+    check_abandoned(pool, &lease);
+}
+
+Test(tcp, a_finished_exchange_keeps_its_connection_however_long_the_loan) {
+    cpool *pool = relayed_pool();
+    cpool_lease lease = borrow(pool);
+    CHECK_TEXT(ASK(lease.conn, "first"), "first");
+    CHECK_TEXT(ASK(lease.conn, "second"), "second");
+    pause_ms(100);
+    give_back(&lease, false);
+    check_serves(pool, 1);
 }
 
 Test(tcp, a_bad_host_or_port_is_refused) {
@@ -137,6 +203,47 @@ Test(tls, a_session_ticket_is_not_mistaken_for_death) {
     cpool_tls_options options = {"localhost", server_port(subject), await_ticket,
                                  .insecure_skip_verify = true};
     check_serves(secure_pool(options), 1);
+}
+
+static cpool *relayed_secure_pool(int version, void (*on_step)(const SSL *, int, int)) {
+    through_relay((target){0});
+    cpool_tls_options options = {"127.0.0.1", relay_port(wire),
+                                 .context = SSL_CTX_new(TLS_client_method()),
+                                 .insecure_skip_verify = true};
+    CHECK(SSL_CTX_set_max_proto_version(options.context, version));
+    SSL_CTX_set_info_callback(options.context, on_step);
+    cpool *pool = keep(cpool_tls_create(&options, &policy, NULL));
+    SSL_CTX_free(options.context);
+    return pool;
+}
+
+Test(tls, without_a_reset_a_reply_on_its_way_still_reaches_no_other_borrower) {
+    check_no_reply_strays(relayed_secure_pool(TLS1_3_VERSION, NULL));
+}
+
+Test(tls, without_a_reset_no_reply_strays_in_version_1_2_either) {
+    check_no_reply_strays(relayed_secure_pool(TLS1_2_VERSION, NULL));
+}
+
+static void delay_first_tickets(const SSL *ssl, int where, int value) {
+    (void)where, (void)value;
+    if (SSL_get_state(ssl) == TLS_ST_CR_FINISHED && relay_accepted(wire) == 1)
+        relay_command(wire, RELAY_HOLD_REPLIES);
+}
+
+/* As on any slow network: the first request is out before the tickets are in. */
+Test(tls, a_session_ticket_is_not_mistaken_for_a_reply) {
+    cpool *pool = relayed_secure_pool(TLS1_3_VERSION, delay_first_tickets);
+    cpool_lease lease = borrow(pool);
+    relay_command(wire, RELAY_HOLD_BOTH);
+    CHECK(subject->send(lease.conn, "theirs"));
+    pause_ms(25);
+    relay_command(wire, RELAY_HOLD_REQUESTS);
+    await_input(SSL_get_fd(lease.conn));
+    fcntl(SSL_get_fd(lease.conn), F_SETFL, O_NONBLOCK);
+    CHECK(SSL_read(lease.conn, &(char){0}, 1) < 0);
+    relay_command(wire, RELAY_HOLD_BOTH);
+    check_abandoned(pool, &lease);
 }
 
 Test(tls, what_openssl_has_buffered_counts_as_unread) {
