@@ -360,7 +360,8 @@ FOR(SERVERS, a_wrong_password_or_database_fails_at_once_with_the_servers_words) 
 }
 
 static void add_guest(const char *password) {
-    CHECK(ASK(outsider(), "%s", says->add_user) && ASK(outsider(), says->set_password, password));
+    CHECK(run_lines(subject, outsider(), says->add_user) &&
+          ASK(outsider(), says->set_password, password));
 }
 
 FOR(SERVERS, a_full_server_is_transient) {

@@ -59,6 +59,15 @@ const char *ask(const driver *self, void *conn, const char *format, ...) {
     return self->send(conn, request) && self->receive(conn, answer, sizeof answer) ? answer : NULL;
 }
 
+bool run_lines(const driver *self, void *conn, const char *lines) {
+    for (int length; *lines; lines += length + (lines[length] == '\n')) {
+        length = (int)strcspn(lines, "\n");
+        if (!ask(self, conn, "%.*s", length, lines))
+            return false;
+    }
+    return true;
+}
+
 long number(const char *answer) {
     return answer ? strtol(answer, NULL, 10) : -1;
 }
@@ -280,8 +289,8 @@ static const dialect mariadb_dialect = {
     .echo = "SELECT %ld",
     .identity = "SELECT CONNECTION_ID()",
     .kill = "KILL %ld",
-    .install = "BEGIN NOT ATOMIC CREATE OR REPLACE TABLE numbers(n bigint PRIMARY KEY);"
-               "CREATE ROLE IF NOT EXISTS clerk; END",
+    .install = "DROP TABLE IF EXISTS numbers\nCREATE TABLE numbers(n bigint PRIMARY KEY)\n"
+               "CREATE ROLE IF NOT EXISTS clerk\nGRANT clerk TO cpool",
     .put = "INSERT INTO numbers VALUES(%ld)",
     .has = "SELECT count(*) FROM numbers WHERE n=%ld",
     .begin = "BEGIN",
@@ -295,10 +304,11 @@ static const dialect mariadb_dialect = {
                     "SELECT IS_FREE_LOCK(HEX(CONNECTION_ID()))", "EXECUTE borrowed",
                     "SELECT @@collation_connection", "SELECT CURRENT_ROLE()", "SELECT DATABASE()",
                     "SELECT @@autocommit"),
-    .add_user = "GRANT ALL ON cpool.* TO guest IDENTIFIED BY 'unset'",
+    .add_user = "CREATE USER IF NOT EXISTS guest WITH MAX_USER_CONNECTIONS 99\n"
+                "GRANT ALL ON cpool.* TO guest",
     .set_password = "ALTER USER guest IDENTIFIED BY '%s'",
-    .crowd = "ALTER USER guest WITH MAX_USER_CONNECTIONS -1",
-    .uncrowd = "ALTER USER guest WITH MAX_USER_CONNECTIONS 0",
+    .crowd = "ALTER USER guest WITH MAX_USER_CONNECTIONS /*M! -1*/ /*!80000 1*/",
+    .uncrowd = "ALTER USER guest WITH MAX_USER_CONNECTIONS 99",
     .demote = "SET GLOBAL read_only=1",
     .promote = "SET GLOBAL read_only=0",
     .limit_idle = "SET GLOBAL wait_timeout=100",

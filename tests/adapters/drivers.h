@@ -29,7 +29,7 @@ typedef struct driver {
     const struct dialect *says;
 } driver;
 
-/* Requests, as printf formats. Lists end with NULL. */
+/* Requests, as printf formats. Lists end with NULL. `install` and `add_user` are for run_lines. */
 typedef struct dialect {
     const char *echo;                /* answers its number */
     const char *identity, *kill;     /* the session's number; ends the session with a number */
@@ -60,6 +60,8 @@ cpool_status adapter_for(const driver *self, target *to, cpool_adapter *adapter,
 /* The answer, in a buffer of this thread that the next call reuses, or NULL on any failure. */
 __attribute__((format(printf, 3, 4))) const char *ask(const driver *self, void *conn,
                                                       const char *format, ...);
+/* Sends each line as a request of its own. */
+bool run_lines(const driver *self, void *conn, const char *lines);
 /* The answer as a number: 0 if it is empty, -1 on failure. */
 long number(const char *answer);
 

@@ -144,7 +144,7 @@ void *outsider(void) {
 }
 
 void install(void) {
-    CHECK(ASK(outsider(), "%s", says->install));
+    CHECK(run_lines(subject, outsider(), says->install));
 }
 
 void undo_later(const char *request) {

@@ -38,13 +38,14 @@ Test(mariadb, client_and_server_agree_on_the_character_set_after_a_reset) {
 
 Test(mariadb, a_default_role_comes_back) {
     install();
-    CHECK(ASK(outsider(), "SET DEFAULT ROLE clerk"));
-    undo_later("SET DEFAULT ROLE NONE");
+    /* Only MySQL runs what is in these comments. */
+    CHECK(ASK(outsider(), "SET DEFAULT ROLE clerk /*!80000 TO cpool*/"));
+    undo_later("SET DEFAULT ROLE NONE /*!80000 TO cpool*/");
     cpool *pool = pool_for((target){0});
     cpool_lease lease = borrow(pool);
     CHECK(ASK(lease.conn, "SET ROLE NONE"));
     give_back(&lease, false);
-    check_next_borrower(pool, "SELECT CURRENT_ROLE()", "clerk", 1);
+    check_next_borrower(pool, "SELECT INSTR(CURRENT_ROLE(),'clerk')>0", "1", 1);
 }
 
 Test(mariadb, a_database_that_cannot_be_left_costs_the_connection_unless_setup_chose_it) {
@@ -58,7 +59,8 @@ Test(mariadb, a_database_that_cannot_be_left_costs_the_connection_unless_setup_c
 
 Test(mariadb, unread_results_and_queries_in_flight_are_caught_even_when_released_unchanged) {
     cpool *pool = pool_for((target){0});
-    const char *const *mess = LIST("SELECT 1", "BEGIN NOT ATOMIC SELECT 1; SELECT 2; END");
+    CHECK(ASK(outsider(), "CREATE PROCEDURE IF NOT EXISTS two() BEGIN SELECT 1; SELECT 2; END"));
+    const char *const *mess = LIST("SELECT 1", "CALL two()");
     for (int i = 0; i < 3; i++) {
         cpool_lease lease = borrow(pool);
         CHECK(i == 0   ? !mysql_query(lease.conn, mess[0])
@@ -76,7 +78,11 @@ Test(mariadb, without_autocommit_a_failed_statement_leaves_no_transaction) {
     cpool_lease lease = borrow(pool);
     CHECK(!ASK(lease.conn, says->put, 1L));
     give_back(&lease, true);
-    check_next_borrower(pool, "SELECT @@in_transaction+@@autocommit", "0", 1);
+    /* The server refuses this inside a transaction. */
+    lease = borrow(pool);
+    CHECK(ASK(lease.conn, "SET TRANSACTION READ WRITE"));
+    give_back(&lease, false);
+    check_next_borrower(pool, "SELECT @@autocommit", "0", 1);
 }
 
 Test(mariadb, setup_sql_may_have_several_statements_and_borrowers_may_not) {
@@ -144,7 +150,8 @@ Test(mariadb, sockets_mysql_urls_and_the_configure_callback_work) {
 }
 
 Test(mariadb, required_tls_never_falls_back_to_plain_text) {
-    setenv("CPOOL_MARIADB_OPTIONS", "--skip-ssl", 1);
+    setenv("CPOOL_MARIADB_OPTIONS",
+           mariadb_connection(outsider()) ? "--skip-ssl" : "--tls-version=", 1);
     server_control("restart", "mariadb");
     void *conn = open_directly((target){.database = "cpool?ssl-mode=required"}, PATIENCE_MS);
     unsetenv("CPOOL_MARIADB_OPTIONS");

@@ -197,7 +197,7 @@ static void soak(int64_t seconds, unsigned seed) {
     target relayed = {.port = relay_port(wire)}, straight = {0};
     cpool *outside = open_pool(&straight);
     cpool_lease lease = must_borrow(outside);
-    if (says->install && !ASK(lease.conn, "%s", says->install))
+    if (says->install && !run_lines(subject, lease.conn, says->install))
         FAIL("could not run %s", says->install);
     cpool_release(&lease);
     pool = open_pool(&relayed);
