@@ -48,6 +48,7 @@ typedef struct cpool__tls {
     SSL_CTX *context;
     char *name;
     bool insecure;
+    bool follows_records; /* there is no reset callback */
 } cpool__tls;
 
 /* A flag on the session's BIO, and none of OpenSSL's: the last application data was ours. */
@@ -65,7 +66,6 @@ static void cpool__tls_note_record(int writing, int version, int part, const voi
 
 static void cpool__tls_begin_loan(void *conn, cpool__tcp_session *session) {
     (void)session;
-    SSL_set_msg_callback(conn, cpool__tls_note_record);
     BIO_clear_flags(SSL_get_rbio(conn), CPOOL__TLS_SPOKE_LAST);
 }
 
@@ -79,6 +79,8 @@ static void *cpool__tls_wrap(void *ctx, int descriptor, cpool_call *call) {
     SSL *ssl = cpool__secure_new(tls->context, tls->name, call);
     if (ssl && tls->insecure)
         SSL_set_verify(ssl, SSL_VERIFY_NONE, NULL);
+    if (ssl && tls->follows_records) /* newer OpenSSL ignores one set after the handshake */
+        SSL_set_msg_callback(ssl, cpool__tls_note_record);
     if (ssl && cpool__secure_handshake(ssl, descriptor, call))
         return ssl;
     SSL_free(ssl);
@@ -129,6 +131,7 @@ static cpool_status cpool__tls_layer(const cpool_tls_options *options, cpool__tc
                                     cpool__tls_free,
                                     tls};
     tls->insecure = options->insecure_skip_verify;
+    tls->follows_records = !options->reset;
     if (!cpool__string_add(&tls->name, options->server_name ? options->server_name : tcp->host))
         return cpool__adapter_no_memory(error);
     if (!options->context)
