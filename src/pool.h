@@ -262,7 +262,7 @@ static inline struct cpool__entry *cpool__entry_of(struct cpool__latch *latch) {
 static inline uint64_t cpool__meaning(const struct cpool__entry *entry, uint64_t word) {
     const uint64_t lasting = CPOOL__WATCHED | CPOOL__COLD | CPOOL__DOOMED;
     if (CPOOL__LIKELY(!(word & CPOOL__BIASED)) ||
-        CPOOL__LOAD(&entry->latch.ended, SEQ_CST) != (word & ~(lasting | CPOOL__LEAKED)))
+        CPOOL__LOAD(&entry->latch.ended, SEQ_CST) != (word & ~lasting))
         return word;
     return cpool__idle_after(word) | (word & lasting);
 }
