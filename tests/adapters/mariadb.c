@@ -45,7 +45,8 @@ Test(mariadb, a_default_role_comes_back) {
     cpool_lease lease = borrow(pool);
     CHECK(ASK(lease.conn, "SET ROLE NONE"));
     give_back(&lease, false);
-    check_next_borrower(pool, "SELECT INSTR(CURRENT_ROLE(),'clerk')>0", "1", 1);
+    check_next_borrower(pool, "SELECT CURRENT_ROLE()",
+                        mariadb_connection(outsider()) ? "clerk" : "`clerk`@`%`", 1);
 }
 
 Test(mariadb, a_database_that_cannot_be_left_costs_the_connection_unless_setup_chose_it) {
@@ -78,11 +79,12 @@ Test(mariadb, without_autocommit_a_failed_statement_leaves_no_transaction) {
     cpool_lease lease = borrow(pool);
     CHECK(!ASK(lease.conn, says->put, 1L));
     give_back(&lease, true);
-    /* The server refuses this inside a transaction. */
     lease = borrow(pool);
+    CHECK_TEXT(ASK(lease.conn, "SELECT @@autocommit /*M! +@@in_transaction*/"), "0");
+    /* MySQL has no such variable, but refuses this inside a transaction. */
     CHECK(ASK(lease.conn, "SET TRANSACTION READ WRITE"));
     give_back(&lease, false);
-    check_next_borrower(pool, "SELECT @@autocommit", "0", 1);
+    CHECK_NUMBER(cpool_get_stats(pool).created, 1);
 }
 
 Test(mariadb, setup_sql_may_have_several_statements_and_borrowers_may_not) {
