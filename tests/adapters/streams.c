@@ -35,6 +35,13 @@ static void check_abandoned(cpool *pool, cpool_lease *lease) {
     give_back(lease, false);
 }
 
+static void check_giving_up_after(cpool *pool, cpool_lease *lease, int wait_ms) {
+    relay_command(wire, RELAY_HOLD_REPLIES);
+    CHECK(subject->send(lease->conn, "theirs"));
+    pause_ms(wait_ms);
+    check_abandoned(pool, lease);
+}
+
 /* The kernel's times are coarse, so what it shows depends on these pauses. */
 static void check_no_reply_strays(cpool *pool) {
     const struct {
@@ -45,10 +52,7 @@ static void check_no_reply_strays(cpool *pool) {
         for (int done = 0; done < loans[i].exchanges; done++)
             CHECK_TEXT(ASK(lease.conn, "earlier"), "earlier");
         pause_ms(loans[i].before_ms);
-        relay_command(wire, RELAY_HOLD_REPLIES);
-        CHECK(subject->send(lease.conn, "theirs"));
-        pause_ms(loans[i].after_ms);
-        check_abandoned(pool, &lease);
+        check_giving_up_after(pool, &lease, loans[i].after_ms);
         check_serves(pool, i + 2);
     }
 }
@@ -71,10 +75,7 @@ Test(tcp, an_earlier_reply_in_many_segments_hides_no_later_request) {
         CHECK_NUMBER(send(*(int *)lease.conn, bytes, sizeof bytes, 0), sizeof bytes);
         CHECK_NUMBER(recv(*(int *)lease.conn, bytes, sizeof bytes, MSG_WAITALL), sizeof bytes);
     }
-    relay_command(wire, RELAY_HOLD_REPLIES);
-    CHECK(subject->send(lease.conn, "theirs"));
-    pause_ms(100);
-    check_abandoned(pool, &lease);
+    check_giving_up_after(pool, &lease, 100);
 }
 
 /* After a slow reply, the peer's kernel acknowledges the next request at once. */
@@ -87,10 +88,7 @@ Test(tcp, an_earlier_reply_that_was_slow_hides_no_later_request) {
     pause_ms(100);
     relay_command(wire, RELAY_FORWARD);
     CHECK(subject->receive(lease.conn, answer, sizeof answer));
-    relay_command(wire, RELAY_HOLD_REPLIES);
-    CHECK(subject->send(lease.conn, "theirs"));
-    pause_ms(25);
-    check_abandoned(pool, &lease);
+    check_giving_up_after(pool, &lease, 25);
 }
 
 Test(tcp, bytes_that_a_borrower_left_corked_do_not_join_the_next_request) {
